@@ -16,7 +16,7 @@ LOOPBACK_ONLY ?= unshare --map-root-user --net sh -c 'ip link set lo up && exec 
 need = @command -v $(1) >/dev/null || { echo "This needs $(1) on the PATH: install $(2)." >&2; exit 1; }
 need_corpus = $(if $(CORPUS),,$(error Name the corpus, as in: make $@ CORPUS=folder))
 
-.PHONY: help demo test lint test-dataflow test-flink test-deployments test-image bench bench-accuracy dictionaries \
+.PHONY: help demo test lint test-training test-dataflow test-flink test-deployments test-image bench bench-accuracy dictionaries \
 	wheel pins clean
 .DELETE_ON_ERROR:
 
@@ -33,6 +33,9 @@ lint: .venv/with-dev ## Run ruff and mypy
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/python -m mypy
+
+test-training: .venv/with-dev .venv/with-train ## Train a tiny dictionary from scratch (installs PyTorch)
+	$(PYTEST) -m training tests/segmentation
 
 test-dataflow: .venv/with-dev ## Validate the job for Dataflow, and submit it to a mock of the service
 	$(LOOPBACK_ONLY) $(PYTEST) -m dataflow tests/runners tests/pipelines
@@ -55,7 +58,7 @@ bench-accuracy: .venv/with-bench ## Score birdseg and its peers on CORPUS
 	$(need_corpus)
 	$(BIN)/python -m benchmarks.accuracy --corpus "$(CORPUS)"
 
-dictionaries: .venv/with-package ## Train the built-in dictionaries from CORPUS/train
+dictionaries: .venv/with-train ## Train the built-in dictionaries from CORPUS/train
 	$(need_corpus)
 	$(BIN)/python -m benchmarks.builtin "$(CORPUS)/train"
 
@@ -78,7 +81,7 @@ clean: ## Remove .venv and build
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/with-dev .venv/with-bench: .venv/with-%: pyproject.toml | .venv/pyvenv.cfg
+.venv/with-dev .venv/with-bench .venv/with-train: .venv/with-%: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@ .venv/with-package
 

@@ -72,7 +72,7 @@ def cut_and_verify(measure: Callable[[Heard], Floats], paper: TemplateBank, trai
         return phrase_curves(unnamed)[""].at().f1
 
     rise = max(np.geomspace(0.05, 6, 22), key=f1)
-    templates = {one.label: one.matcher.templates[0] for one in paper.classes}
+    templates = {one.label: one.matcher.templates[0] for one in paper.model.classes}
     svms = {}
     for name, template in templates.items():
         features, right = [], []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from birdseg_transforms.segmentation.training.adaptive import FROM_SCRATCH, train_adaptive
 
 from benchmarks.corpus import read_folder, whole, with_noise
 from benchmarks.output import plot_lines, print_table
@@ -19,7 +20,6 @@ from birdseg_transforms.review.metrics import Detection, frame_curve
 from birdseg_transforms.segmentation import adaptive
 from birdseg_transforms.segmentation.dictionary import Dictionary
 from birdseg_transforms.segmentation.segments import FRAME_S, true_runs
-from birdseg_transforms.segmentation.training.adaptive import FROM_SCRATCH, train_adaptive
 from birdseg_transforms.segmentation.training.clips import bird_clips, unlabelled_clips
 from birdseg_transforms.segmentation.training.paper import train_paper
 from birdseg_transforms.segmentation.training.scenes import SceneMaker

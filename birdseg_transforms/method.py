@@ -5,6 +5,8 @@ from enum import StrEnum
 DEFAULT_THRESHOLD = 0.5
 # How far the ends of a right detection may lie from its label's, as a share of the label's length.
 RSEC = 0.5
+# What a segment is called in exports and verdicts.
+SEGMENT_LABEL = "bird"
 
 
 class Method(StrEnum):

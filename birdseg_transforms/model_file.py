@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.errors import BirdsegError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 1 << 30
 ID_PATTERN = re.compile("[0-9a-f]{16}")
 _HEADER = "model.json"
@@ -26,17 +26,18 @@ class ModelFile:
     kind: str
     fields: Mapping[str, Any]
     arrays: Mapping[str, NDArray[Any]]
+    version: int = FORMAT_VERSION
 
     @property
     def id(self) -> str:
-        """A hash of the content, which is the same however the file was compressed."""
+        """A hash of what is stored. It is the same however the file was compressed, and whatever release reads it."""
         digest = hashlib.sha256(json.dumps([self.kind, self.fields], sort_keys=True).encode())
         for name, array in sorted(self.arrays.items()):
             digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
-        header = {"kind": self.kind, "format_version": FORMAT_VERSION, "fields": self.fields}
+        header = {"kind": self.kind, "format_version": self.version, "fields": self.fields}
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             # A bare ZipInfo has a fixed date, so equal models give equal bytes.
@@ -61,7 +62,7 @@ class ModelFile:
                     for name in archive.namelist()
                     if name.endswith(".npy")
                 }
-                return cls(kind, header["fields"], arrays)
+                return cls(kind, header["fields"], arrays, header["format_version"])
         except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError) as error:
             raise BirdsegError(f"{source} is not a birdseg {kind}, or is damaged") from error
 

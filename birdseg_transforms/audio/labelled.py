@@ -24,6 +24,7 @@ class LabelledRecording:
     """A recording and its labels. `read(start_s, end_s)` fetches an excerpt, so long files need not fit in memory.
 
     Where `partly_labelled`, as for a recording known only from verdicts, unmarked sound says nothing.
+    Where `is_clip`, the recording itself is the example, and its one label covers it but for its quiet ends.
     """
 
     name: str
@@ -31,6 +32,7 @@ class LabelledRecording:
     labels: tuple[Label, ...]
     read: Callable[[float, float], Sound]
     partly_labelled: bool = False
+    is_clip: bool = False
 
     @classmethod
     def in_memory(cls, sound: Sound, labels: Iterable[Label] = (), name: str = "samples") -> Self:

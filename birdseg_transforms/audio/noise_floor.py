@@ -1,5 +1,7 @@
 """The steady background of a spectrogram."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from birdseg_transforms.audio.sound import Floats
@@ -24,3 +26,12 @@ def band_quantiles(power: Floats, quantiles: tuple[float, ...]) -> Floats:
     ranked.sort(axis=1)
     levels = ranked[:, [int(quantile * ranked.shape[1]) for quantile in quantiles]]
     return np.asarray(np.maximum(levels, max(_SILENCE, _DYNAMIC_RANGE * float(ranked[:, -1].max()))))
+
+
+@lru_cache(maxsize=32)
+def drift_windows(length: int, window: int) -> tuple[list[int], Floats]:
+    """For a level that drifts: where its windows start, and each one's share of each frame, (windows, length)."""
+    count = max(1, round(length / window + 0.3))
+    starts = np.linspace(0, max(0, length - window), count).astype(int)
+    position = np.interp(np.arange(length), starts + window / 2, np.arange(count))
+    return starts.tolist(), np.maximum(0, 1 - np.abs(position - np.arange(count)[:, np.newaxis])).astype(np.float32)

@@ -1,7 +1,8 @@
 """Streaming a recording as overlapping stretches of spectrogram, in bounded memory."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from birdseg_transforms.audio.sound import Floats, Samples, Sound
 from birdseg_transforms.audio.spectrogram import Analyser, Grid
 
 SHARD_S = 60
-MARGIN_S = 8
+# Room for half of the longest phrase. It has to be less than `MIN_TAIL_S`.
+MARGIN_S = 19
 # A tail shorter than this joins the last shard: it would hold too little to estimate the noise from.
 MIN_TAIL_S = 20
 _ARRAY_BLOCK_SAMPLES = 1 << 20
@@ -19,7 +21,7 @@ _ARRAY_BLOCK_SAMPLES = 1 << 20
 class Shard:
     """The stretch from `start_s` to `end_s`, with up to `MARGIN_S` of its neighbours on both sides.
 
-    Each of `powers` is (bands, frames) and begins at `origin_s`.
+    Each of `powers` is (bands, frames) and begins at `origin_s`. Models keep in `derived` what others can use too.
     """
 
     start_s: float
@@ -27,10 +29,16 @@ class Shard:
     origin_s: float
     sample_rate: int
     powers: Mapping[Grid, Floats]
+    derived: dict[object, Any] = field(default_factory=dict, compare=False)
 
     def core(self, hop_s: float) -> slice:
         """The frames that belong to this shard and not to its margins."""
         return slice(round((self.start_s - self.origin_s) / hop_s), int((self.end_s - self.origin_s) / hop_s + 1e-6))
+
+    def power_between(self, grid: Grid, start_s: float, end_s: float) -> Floats:
+        """As much of that stretch as the shard holds."""
+        first, end = (grid.frames_in(max(0, time_s - self.origin_s)) for time_s in (start_s, end_s))
+        return self.powers[grid][:, first:end]
 
 
 def sound_shards(sound: Sound, grids: Collection[Grid]) -> Iterator[Shard]:

@@ -41,6 +41,11 @@ class Grid:
     def centres_hz(self) -> NDArray[np.float64]:
         return (self.edges_hz[:-1] + self.edges_hz[1:]) / 2
 
+    def transposition(self, factor: float) -> Floats:
+        """The (bands, bands) matrix that divides every frequency by a factor."""
+        sources = np.interp(self.centres_hz * factor, self.centres_hz, np.arange(self.bands))
+        return np.asarray(np.maximum(0, 1 - abs(sources[:, np.newaxis] - np.arange(self.bands))), np.float32)
+
     def frames_in(self, seconds: float) -> int:
         """The number of whole hops."""
         return math.floor(seconds / self.hop_s + 1e-6)

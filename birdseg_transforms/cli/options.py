@@ -4,6 +4,8 @@ import typer
 
 from birdseg_transforms.errors import BirdsegError
 
+EXAMPLES_HELP = "Label files (Raven, Audacity, TextGrid or CSV), audio clips, or folders of either."
+
 
 def not_empty(option: typer.CallbackParam, url: str | None) -> str | None:
     """An empty path would mean the current folder."""

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from birdseg_transforms.cli.options import not_empty
+from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty
+from birdseg_transforms.cli.summaries import counted
 from birdseg_transforms.cli.training_bar import training_bar
-from birdseg_transforms.method import Method
+from birdseg_transforms.method import SEGMENT_LABEL, Method
 
 
 def train_dictionary(
-    labels: Annotated[list[str], typer.Argument(help="Raven, Audacity, TextGrid or CSV label files, or folders.")],
+    labels: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
     output: Annotated[str, typer.Option(callback=not_empty, help="The dictionary file to write.")],
     audio: Annotated[str | None, typer.Option(help="Where the recordings are, if not beside the labels.")] = None,
     background: Annotated[str | None, typer.Option(help="A folder of recordings that hold no bird.")] = None,
@@ -19,14 +20,16 @@ def train_dictionary(
         typer.Option("--complete-labels", help="Every bird in the audio folder is marked; the rest is background."),
     ] = False,
     from_scratch: Annotated[
-        bool, typer.Option("--from-scratch", help="Do not start from the built-in dictionary. Needs varied data.")
+        bool, typer.Option("--from-scratch", help="Train a new network. Needs varied data and the extra `train`.")
     ] = False,
     method: Annotated[Method, typer.Option(help="The default method, or the paper's as published.")] = Method.ADAPTIVE,
 ) -> None:
-    """Learn what your birds sound like, for `index --dictionary`."""
+    """Teach the segmenter your birds and the other sounds of your site, for `index --dictionary`."""
 
     from birdseg_transforms.labels import read_background, read_labelled
+    from birdseg_transforms.segmentation.dictionary import Dictionary
     from birdseg_transforms.segmentation.training import train
+    from birdseg_transforms.segmentation.training.adapt import teaches_dictionary
 
     if method == Method.PAPER and background:
         raise typer.BadParameter("the paper's method does not learn from background", param_hint="--background")
@@ -42,7 +45,16 @@ def train_dictionary(
             progress=progress,
         )
     dictionary.save(output)
-    marked = sum(not label.wrong for recording in recordings for label in recording.labels)
-    typer.echo(
-        f"Wrote {output}: {len(dictionary.scorer.atoms)} atoms from {marked:,} labels ({method}, {dictionary.id})"
-    )
+    given = [label for recording in recordings for label in recording.labels]
+    corrects = method == Method.ADAPTIVE and not from_scratch
+    used = [label for label in given if (teaches_dictionary(label) if corrects else not label.wrong)]
+    if left_out := len(given) - len(used):
+        why = (
+            f"only those labelled '{SEGMENT_LABEL}' say that no bird is there"
+            if corrects
+            else "this method has no use for them"
+        )
+        typer.echo(f"Left out {counted(left_out, 'wrong verdict')}: {why}.")
+    if dictionary.id == Dictionary.default().id:
+        typer.echo("The built-in dictionary already agrees with every label, so this one is the same.")
+    typer.echo(f"Wrote {output}: learnt from {counted(len(used), 'label')} ({method}, {dictionary.id})")

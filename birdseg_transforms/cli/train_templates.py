@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from birdseg_transforms.cli.options import not_empty
+from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty
 from birdseg_transforms.cli.summaries import counted, printable
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import Method
@@ -20,7 +20,7 @@ _MAX_NAMED = 5
 
 
 def train_templates(
-    labels: Annotated[list[str], typer.Argument(help="Raven, Audacity, TextGrid or CSV label files, or folders.")],
+    labels: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
     output: Annotated[str, typer.Option(callback=not_empty, help="The template file to write.")],
     audio: Annotated[str | None, typer.Option(help="Where the recordings are, if not beside the labels.")] = None,
     complete_labels: Annotated[

@@ -27,6 +27,10 @@ class NotLabelsError(BirdsegError):
     """A file is in none of the formats, as opposed to being a damaged label file."""
 
 
+class NoLabelFileError(BirdsegError):
+    """A folder holds none."""
+
+
 def read_label_files(urls: Iterable[Url]) -> list[LabelFile]:
     """Read files, and all label files below folders."""
     files: list[LabelFile] = []
@@ -36,7 +40,7 @@ def read_label_files(urls: Iterable[Url]) -> list[LabelFile]:
         elif found := list(_read_folder(url)):
             files += found
         else:
-            raise BirdsegError(f"there is no label file in {shown(os.fspath(url))}")
+            raise NoLabelFileError(f"there is no label file in {shown(os.fspath(url))}")
     return files
 
 

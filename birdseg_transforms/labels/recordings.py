@@ -12,9 +12,10 @@ from birdseg_transforms.audio.formats import is_recording
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.labels.clips import as_example, class_of_clip
 from birdseg_transforms.labels.marks import LabelFile, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels
-from birdseg_transforms.labels.reading import read_label_files
+from birdseg_transforms.labels.reading import NoLabelFileError, read_label_files
 from birdseg_transforms.storage import Url
 from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import container_of
@@ -27,14 +28,38 @@ _log = logging.getLogger(__name__)
 def read_labelled(
     label_urls: Iterable[Url], audio_url: Url | None = None, *, include_unlabelled: bool = False
 ) -> list[LabelledRecording]:
-    """The recordings that label files or folders refer to. Audio is sought in `audio_url`, or beside the labels.
+    """The recordings that label files refer to, and audio clips. A folder without label files is a folder of clips.
 
-    With `include_unlabelled`, the other recordings of that folder are returned too, without labels.
+    Labels' audio is sought in `audio_url`, or beside them. With `include_unlabelled`, the other recordings of that
+    folder are returned too, without labels.
     """
-    label_urls = list(label_urls)
-    finder = _AudioFinder(label_urls, audio_url)
+    files: dict[Url, list[LabelFile]] = {}
+    classes: dict[str, str] = {}
+    for url in label_urls:
+        uri = storage.canonical_uri(url)
+        if is_recording(storage.file_name(uri)) and not storage.is_folder(url):
+            classes[uri] = class_of_clip(uri, alone=True)
+            continue
+        try:
+            files[url] = read_label_files([url])
+        except NoLabelFileError as error:
+            if not (clips := _recordings_in(uri)):
+                raise BirdsegError(f"{error}, and no audio clip") from error
+            classes |= {clip: class_of_clip(clip, alone=False) for clip in clips}
+    durations_s = _durations_s(sorted(classes), needed=classes)
+    examples = [as_example(_recording(uri, duration_s), classes[uri]) for uri, duration_s in durations_s.items()]
+    marked = _read_marked(files, audio_url, include_unlabelled) if files else []
+    # A clip that lies among the recordings must not come again as one in which nothing is marked.
+    names = {example.name for example in examples}
+    return [one for one in marked if one.labels or one.name not in names] + examples
+
+
+def _read_marked(
+    files: Mapping[Url, list[LabelFile]], audio_url: Url | None, include_unlabelled: bool
+) -> list[LabelledRecording]:
+    finder = _AudioFinder(list(files), audio_url)
     where = f"in {shown(os.fspath(audio_url))}" if audio_url else "beside the labels: name its folder with --audio"
-    placed = assign(read_label_files(label_urls), finder.find, where)
+    placed = assign([file for found in files.values() for file in found], finder.find, where)
     # Verdicts cover only the hits that were reviewed, so they do not make a folder completely labelled.
     marked = {uri for uri, marks in placed.items() if not marks or not all(mark.is_verdict for _, mark in marks)}
     covered = set(finder.recordings_around(placed) if include_unlabelled else ()) | marked

@@ -22,6 +22,8 @@ _IMPROVISING_RATE = 24_000
 _NOISE_DRAWS = 12
 _COPIES_OF_A_REJECTION = 12
 _MARGIN_S = 0.45
+_SURROUNDINGS_S = 1.2
+_OVERLAID_SHARE = 0.2
 # Noise seldom exceeds this many floors.
 _NOISE_TOP = 4
 _BURST = 10
@@ -35,6 +37,14 @@ _NARROW_RECORDER_HZ = 8_000
 def steady_noise(grid: Grid) -> Spectra:
     hiss = backgrounds.hiss(np.random.default_rng(0), 20, _sample_rate(grid))
     return Spectra(_clip_of(hiss, grid).power, contrast=True)
+
+
+def in_surroundings(clip: Clip, grid: Grid) -> Clip:
+    """With steady noise on both sides, which a clip that was cut close lacks."""
+    noise = steady_noise(grid).power[:, : grid.frames_in(2 * _SURROUNDINGS_S)] * clip.power.any(axis=1, keepdims=True)
+    before, after = np.array_split(noise, 2, axis=1)
+    marks = [mark.moved(before.shape[1] * grid.hop_s) for mark in clip.marks]
+    return replace(clip, power=np.hstack([before, clip.power, after]), marks=marks)
 
 
 @cache
@@ -108,12 +118,12 @@ def decoys(reel: Reel, name: str, count: int, rng: np.random.Generator) -> list[
 
 
 def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
-    """The clip at another tempo, pitch and distance, in other surroundings."""
+    """The clip at another tempo, pitch and distance, in other surroundings, and at times under another bird."""
     stretch = rng.lognormal(0, 0.09)
     marks = [mark.moved(0, stretch) for mark in clip.marks]
     first, end = grid.frames_in(marks[0].start_s), grid.frames_in(marks[0].end_s) + 1
     power = clip.power.take((np.arange(int(clip.power.shape[1] * stretch)) / stretch).astype(int), axis=1)
-    signal = _transposed(grid, rng.lognormal(0, 0.03)) @ (power * np.clip((power - _NOISE_TOP) / 10, 0, 1))
+    signal = grid.transposition(rng.lognormal(0, 0.03)) @ (power * np.clip((power - _NOISE_TOP) / 10, 0, 1))
     if rng.random() < 0.3:
         signal[:, : max(0, first - 3)] = signal[:, end + 3 :] = 0
     if rng.random() < 0.3:
@@ -127,6 +137,11 @@ def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
         noise = _stretch_of(weather(grid)[rng.integers(len(weather(grid)))], signal.shape[1], rng)
         if np.maximum(0, noise[:, first:end] - _BURST).sum() <= signal[:, first:end].sum() / 2:
             break
+    if rng.random() < _OVERLAID_SHARE:
+        stranger = _stretch_of(strangers(grid)[rng.integers(len(strangers(grid)))], signal.shape[1], rng)
+        stranger = stranger * np.clip((stranger - _NOISE_TOP) / 10, 0, 1)
+        as_loud = signal[:, first:end].sum() / (stranger[:, first:end].sum() + 1)
+        noise = noise + stranger * np.float32(min(_MAX_GAIN, as_loud * 10 ** rng.uniform(-1, 0.5)))
     interference = np.sqrt(signal * noise) * (3 * rng.random(signal.shape, np.float32) - 1.5)
     mixed = signal + noise + interference
     if rng.random() < 0.1:
@@ -136,12 +151,6 @@ def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
 
 def _stretch_of(clip: Clip, frames: int, rng: np.random.Generator) -> Floats:
     return clip.power.take(rng.integers(clip.power.shape[1]) + np.arange(frames), axis=1, mode="wrap")
-
-
-def _transposed(grid: Grid, factor: float) -> Floats:
-    """The (bands, bands) matrix that divides every frequency by a factor."""
-    sources = np.interp(grid.centres_hz * factor, grid.centres_hz, np.arange(grid.bands))
-    return np.asarray(np.maximum(0, 1 - abs(sources[:, np.newaxis] - np.arange(grid.bands))), np.float32)
 
 
 def _gains(example: Floats, floor: Floats, grid: Grid, rng: np.random.Generator) -> Floats:

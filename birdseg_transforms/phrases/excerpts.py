@@ -8,13 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from birdseg_transforms.audio.activity import clip_floor
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.noise_floor import noise_floor
+from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import Grid, band_power
 from birdseg_transforms.phrases.reel import Clip, Mark, Source
 
 MIN_PHRASE_S = 0.01
-MAX_PHRASE_S = 10.0
+MAX_PHRASE_S = 30.0
 _MAX_EXAMPLES = 150
 _ALWAYS_KEPT_EXAMPLES = 8
 # Memory is bounded by these two: whole tiles of the recordings, and the examples that lie outside those.
@@ -23,6 +25,8 @@ _EXAMPLES_BUDGET_S = 900
 _TILE_S = 30
 _CONTEXT_S = 1.2
 _FLOOR_REACH_S = 5
+_FILLED_SHARE = 0.65
+_CLIP_DYNAMIC_RANGE = np.float32(1e-6)
 
 Item = TypeVar("Item")
 
@@ -39,7 +43,7 @@ class Excerpt:
         lead = grid.frames_in(min(self.start_s, _FLOOR_REACH_S))
         sound = recording.read(self.start_s - lead * grid.hop_s, min(recording.duration_s, self.end_s + _FLOOR_REACH_S))
         power = band_power(sound, grid)
-        floor = noise_floor(power) if contrast else np.ones((grid.bands, 1), np.float32)
+        floor = self._floor(power, grid) if contrast else np.ones((grid.bands, 1), np.float32)
         duration_s = self.end_s - self.start_s
         marks = [
             Mark(
@@ -54,6 +58,13 @@ class Excerpt:
         ]
         complete = complete and not recording.partly_labelled
         return Clip(power[:, lead : lead + grid.frames_in(duration_s)] / floor, marks, complete, floor)
+
+    def _floor(self, power: Floats, grid: Grid) -> Floats:
+        """Where examples fill most of what was read, as in a clip, the usual floor would lie inside them."""
+        marked_s = sum(label.end_s - label.start_s for label in self.examples)
+        if power.any() and marked_s > _FILLED_SHARE * power.shape[1] * grid.hop_s:
+            return np.maximum(clip_floor(power, filled=True), _CLIP_DYNAMIC_RANGE * power.max())
+        return noise_floor(power)
 
 
 def is_usable(label: Label) -> bool:

@@ -38,6 +38,7 @@ class Lessons:
     verdicts: Indices
     examples: Indices
     times_s: Times
+    similarities: Floats
     sources: list[Source]
     stereotypy: float
 
@@ -54,7 +55,7 @@ def gather_lessons(name: str, matcher: Matcher, reels: Sequence[Reel], rivals: C
     judged = [_judge(name, one, reel, rivals, numbers) for one, reel in zip(found, reels, strict=True)]
     verdicts, examples = map(np.concatenate, zip(*judged, strict=True))
     features = np.concatenate([one.features for one in found])
-    return Lessons(features, verdicts, examples, found[0].times_s, sources, matcher.stereotypy)
+    return Lessons(features, verdicts, examples, found[0].times_s, found[0].similarities, sources, matcher.stereotypy)
 
 
 def _judge(

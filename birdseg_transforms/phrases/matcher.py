@@ -1,18 +1,24 @@
 """The candidates of one class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
+from birdseg_transforms.compiled import summing_kernel
 from birdseg_transforms.phrases.features import Context, region_features
 from birdseg_transforms.phrases.spectra import Spectra, View
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.warping import Indices
 
 Times = NDArray[np.float64]
+
+# A band leaves out this share of the energy at each end.
+BAND_TAIL = 0.02
+_BAND_SLACK = 5
 
 
 class Candidates(NamedTuple):
@@ -38,6 +44,22 @@ class Matcher:
         """From 0, where the examples hardly resemble each other, to 1."""
         return self.context.stereotypy if self.context else 0.0
 
+    @property
+    def band_hz(self) -> tuple[float, float]:
+        return self.low_hz, self.high_hz
+
+    def band_of(self, spectra: Spectra, time_s: Times) -> tuple[float, float]:
+        """Where the energy of one match lies. It is sought near the class's band, so that other birds stay out."""
+        edges_hz = self.view.grid.edges_hz
+        first, end = (round(seconds / self.view.hop_s) for seconds in time_s.tolist())
+        low, high = _energetic_bands(spectra.levels(self.view.pool), first, end, *self._sought_bands)
+        return edges_hz.item(low), edges_hz.item(high)
+
+    @cached_property
+    def _sought_bands(self) -> tuple[int, int]:
+        low, high = self.view.grid.edges_hz.searchsorted(self.band_hz).tolist()
+        return max(0, low - _BAND_SLACK), min(self.view.grid.bands, high + _BAND_SLACK)
+
     def candidates(self, spectra: Spectra) -> Candidates:
         levels = spectra.levels(self.view.pool)
         found: list[tuple[Indices, Floats, Floats]] = []
@@ -52,6 +74,20 @@ class Matcher:
             found.append((outer_frames(spans), similarities, features))
         frames, similarities, features = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
         return Candidates(frames * np.float64(self.view.hop_s), similarities, features)
+
+
+@summing_kernel
+def _energetic_bands(levels: Floats, first: int, end: int, low: int, high: int) -> tuple[int, int]:
+    energies = np.zeros(high - low)
+    for band in range(low, high):
+        for level in levels[band, first:end]:
+            energies[band - low] += level * level
+    # Noise leaves a little in every band, which would stretch a faint match over them all.
+    totals = np.cumsum(np.maximum(energies - 2 * energies.min() - 0.02 * energies.max(), 0))
+    if totals[-1] <= 0:
+        return low, high
+    below, within = (totals < BAND_TAIL * totals[-1]).sum(), (totals < (1 - BAND_TAIL) * totals[-1]).sum()
+    return low + below, low + within + 1
 
 
 def outer_frames(spans: Indices) -> Indices:

@@ -1,5 +1,6 @@
 """One sound, one phrase."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,28 +28,34 @@ class Phrase:
     score: float
 
 
-def without_overlaps(phrases: list[Phrase], *, rivalry: bool) -> list[Phrase]:
+def without_overlaps(phrases: list[Phrase], labels: Sequence[str], rivals: NDArray[np.bool_]) -> list[Phrase]:
     """The phrases that no better one overlaps, in order of time.
 
-    With `rivalry`, a likely phrase also claims its sound from other classes in its band.
+    A likely phrase also claims the sound in its band from its class's `rivals`, which is (labels, labels).
     A phrase's fate depends only on those that score higher, so a threshold may be applied before or after.
     """
     if len(phrases) < 2:
         return phrases
     phrases = sorted(phrases, key=lambda phrase: (phrase.start_s, phrase.end_s, phrase.label))
-    numbers: dict[str, int] = {}
-    boxes = np.array(
-        [(p.start_s, p.end_s, p.low_hz, p.high_hz, numbers.setdefault(p.label, len(numbers))) for p in phrases], float
-    )
-    scores = np.array([phrase.score for phrase in phrases])
-    claims = rivalry & (scores >= DEFAULT_THRESHOLD)
-    kept = _survivors(boxes, np.argsort(-scores, kind="stable"), float(np.max(boxes[:, 1] - boxes[:, 0])), claims)
+    numbers = {label: number for number, label in enumerate(labels)}
+    boxes = np.array([(p.start_s, p.end_s, p.low_hz, p.high_hz, numbers[p.label]) for p in phrases], float)
+    kept = survivors(boxes, np.array([phrase.score for phrase in phrases]), rivals)
     return [phrase for phrase, keep in zip(phrases, kept, strict=True) if keep]
+
+
+def survivors(boxes: NDArray[np.float64], scores: NDArray[np.float64], rivals: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Each of `boxes` is a start, an end, a low and a high frequency and a class's number. They are in order of time."""
+    longest_s = float(np.max(boxes[:, 1] - boxes[:, 0], initial=0))
+    return _survivors(boxes, np.argsort(-scores, kind="stable"), longest_s, scores >= DEFAULT_THRESHOLD, rivals)
 
 
 @kernel
 def _survivors(
-    boxes: NDArray[np.float64], best_first: NDArray[np.int64], longest_s: float, claims: NDArray[np.bool_]
+    boxes: NDArray[np.float64],
+    best_first: NDArray[np.int64],
+    longest_s: float,
+    likely: NDArray[np.bool_],
+    rivals: NDArray[np.bool_],
 ) -> NDArray[np.bool_]:
     kept = np.zeros(len(boxes), np.bool_)
     for i in best_first:
@@ -63,8 +70,9 @@ def _survivors(
                 at_once = min(end, boxes[j, 1]) - max(start, boxes[j, 0]) > _SHARED_TIME * shorter
                 shared_hz = min(high, boxes[j, 3]) - max(low, boxes[j, 2])
                 same_band = shared_hz > SHARED_BAND * min(high - low, boxes[j, 3] - boxes[j, 2])
-                rivals = claims[j] and same_band and longer < NESTED * shorter
-                beaten = at_once and (boxes[i, 4] == boxes[j, 4] or rivals)
+                own, other = int(boxes[i, 4]), int(boxes[j, 4])
+                claimed = likely[j] and rivals[own, other] and same_band and longer < NESTED * shorter
+                beaten = at_once and (own == other or claimed)
             j += 1
         kept[i] = not beaten
     return kept

@@ -24,8 +24,12 @@ class Recipe:
     """Give a variable class several templates."""
     texture: bool
     """Add to the context how much of the sound is level, rising, falling or clicking."""
+    vectors: bool
+    """Verify also with the vectors of the segmenter's network."""
+    snippets: bool
+    """Verify a long phrase also by its fine structure."""
     rivalry: bool
-    """Let classes compete for a sound."""
+    """Let classes that sound alike compete for a sound."""
     bouts: bool
     """Count a likely phrase of the same class nearby as evidence."""
     calibrated: bool

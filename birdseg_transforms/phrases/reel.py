@@ -1,8 +1,9 @@
 """Training material: excerpts of spectrogram spliced end to end, with their labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,12 +65,24 @@ class Reel:
             edges.append(edges[-1] + clip.power.shape[1] + gap.shape[1])
         self.spectra = Spectra(np.concatenate(powers, axis=1), contrast=contrast)
         self._complete = np.array(complete, np.bool_)
+        self._starts = np.array(edges)
+        self._gap = gap.shape[1]
         self._edges_s = np.array(edges[1:-1]) * grid.hop_s - _GAP_S / 2
 
     @cached_property
     def heard_bands(self) -> int:
         """The number of bands below the highest Nyquist frequency."""
         return int(self.spectra.power.any(axis=1).cumsum().argmax()) + 1
+
+    def powers(self) -> Iterator[Floats]:
+        """Each clip's spectrogram as it was recorded."""
+        for (first, end), floor in zip(pairwise(self._starts), self._floors, strict=True):
+            yield self.spectra.power[:, first : end - self._gap] * floor
+
+    def locate(self, times_s: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """For each time, the number of its clip and the time at which that clip starts."""
+        clips = self._edges_s.searchsorted(times_s)
+        return clips, self._starts[clips] * self.grid.hop_s
 
     def is_complete_at(self, times_s: NDArray[np.float64]) -> NDArray[np.bool_]:
         return np.asarray(self._complete[self._edges_s.searchsorted(times_s)], np.bool_)

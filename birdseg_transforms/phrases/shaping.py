@@ -11,7 +11,7 @@ from birdseg_transforms.method import RSEC
 from birdseg_transforms.phrases.copies import steady_noise
 from birdseg_transforms.phrases.features import Context
 from birdseg_transforms.phrases.fusion import Example, fuse
-from birdseg_transforms.phrases.matcher import Matcher, boundary_errors, outer_frames
+from birdseg_transforms.phrases.matcher import BAND_TAIL, Matcher, boundary_errors, outer_frames
 from birdseg_transforms.phrases.recipe import Recipe
 from birdseg_transforms.phrases.reel import Mark, Reel
 from birdseg_transforms.phrases.spectra import View
@@ -26,7 +26,6 @@ _CLEARLY_BETTER = 0.05
 _WORTHWHILE_GAIN = 0.006
 # The mean similarity of a class's examples to their common template.
 _VARIABLE_TO_STEREOTYPED = (0.7, 0.9)
-_BAND_ENERGY = (0.02, 0.98)
 _CONTEXT_BANDS = 8
 # For a variable and a stereotyped class. Only the second can be verified when it is nearly lost in noise.
 _NOISE_MATCHES_PER_S = (0.4, 4.0)
@@ -49,7 +48,7 @@ def shape_matcher(name: str, reel: Reel, recipe: Recipe) -> Matcher:
         variants = _variants(whole, strip)
 
     energy = np.cumsum(np.sum([n * t.weights @ (t.reference * t.region) ** 2 for t, n in variants], axis=0))
-    low, last = energy.searchsorted(energy[-1] * np.array(_BAND_ENERGY)).tolist()
+    low, last = energy.searchsorted(energy[-1] * np.array([BAND_TAIL, 1 - BAND_TAIL])).tolist()
     stereotypy = float(np.interp(strip.fits(whole).mean(), _VARIABLE_TO_STEREOTYPED, (0, 1)))
     noise_matches_per_s = float(np.interp(stereotypy, (0, 1), _NOISE_MATCHES_PER_S))
     templates = tuple(

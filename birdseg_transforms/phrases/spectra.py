@@ -40,8 +40,14 @@ class Spectra:
     def __init__(self, power: Floats, *, contrast: bool) -> None:
         self.power = power
         self._contrast = contrast
+        self._pooled = {1: power}
         self._levels: dict[int, Floats] = {}
         self._totals: dict[tuple[int, bool], Totals] = {}
+
+    def pooled(self, pool: int) -> Floats:
+        if pool not in self._pooled:
+            self._pooled[pool] = pooled(self.power, pool)
+        return self._pooled[pool]
 
     def levels(self, pool: int) -> Floats:
         """What templates are matched against: (bands, frames // pool)."""

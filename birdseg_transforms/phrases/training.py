@@ -3,20 +3,32 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from birdseg_transforms.audio.labelled import LabelledRecording
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid
 from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import Method
-from birdseg_transforms.phrases.assessment import Assessment, assess, caution, held_out_margins
-from birdseg_transforms.phrases.bank import PhraseClass, TemplateBank
-from birdseg_transforms.phrases.copies import commotion, decoys, noisy_copies, rejected_copies, strangers, weather
+from birdseg_transforms.phrases.assessment import Assessment, assess, best_cut, caution, held_out_margins
+from birdseg_transforms.phrases.bank import TemplateBank
+from birdseg_transforms.phrases.copies import (
+    commotion,
+    decoys,
+    in_surroundings,
+    noisy_copies,
+    rejected_copies,
+    strangers,
+    weather,
+)
 from birdseg_transforms.phrases.excerpts import (
     MAX_PHRASE_S,
     MIN_PHRASE_S,
+    Excerpt,
     choose_excerpts,
     distinct_labels,
     is_usable,
@@ -24,12 +36,17 @@ from birdseg_transforms.phrases.excerpts import (
 )
 from birdseg_transforms.phrases.lessons import gather_lessons
 from birdseg_transforms.phrases.matcher import Matcher
+from birdseg_transforms.phrases.model import PhraseClass, PhraseModel
 from birdseg_transforms.phrases.overlaps import SHARED_BAND
 from birdseg_transforms.phrases.recipe import Recipe
-from birdseg_transforms.phrases.reel import Reel, Source
+from birdseg_transforms.phrases.reel import Clip, Reel, Source
 from birdseg_transforms.phrases.shaping import shape_matcher
+from birdseg_transforms.phrases.snippet_cutting import cut_snippets, held_out_snippet_margins
 from birdseg_transforms.phrases.spectra import HIGH_GRID, LOW_GRID, PAPER_GRID
 from birdseg_transforms.phrases.svm import fit_verifier
+from birdseg_transforms.phrases.vector_fitting import VectorLessons, zones_of
+from birdseg_transforms.segmentation.dictionary import builtin_scorer
+from birdseg_transforms.segmentation.network import Network
 
 # Below this, the standard grid has too few bands to tell calls apart.
 _LOW_CALL_HZ = 400
@@ -87,9 +104,10 @@ def train_templates(
         for name in matchers:
             taught.append(trainer.teach(name, matchers, marked[name]))
             progress(len(taught) / len(matchers))
-    classes, reports = zip(*taught, strict=True)
+        classes, reports = zip(*taught, strict=True)
+        model = PhraseModel(recipe.method, classes, trainer.rivals(classes), trainer.network)
     unusable = (Source(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
-    return Training(TemplateBank(recipe, classes), reports, tuple(unusable), nameless)
+    return Training(TemplateBank.of(model), reports, tuple(unusable), nameless)
 
 
 def _without_nameless(
@@ -113,6 +131,7 @@ class _Trainer:
         self, recordings: Sequence[LabelledRecording], recipe: Recipe, names: list[str], *, complete: bool
     ) -> None:
         self._excerpts = choose_excerpts(recordings)
+        self.network = builtin_scorer().network if recipe.vectors else None
         self._recipe = recipe
         self._names = names
         self._complete = complete
@@ -138,33 +157,56 @@ class _Trainer:
     def teach(self, name: str, matchers: dict[str, Matcher], marked: int) -> tuple[PhraseClass, ClassReport]:
         matcher, recipe = matchers[name], self._recipe
         real = self._real_reel(matcher.view.grid)
-        reels = [real]
         length_s = float(np.median([mark.end_s - mark.start_s for mark in real.examples(name)]))
-        if recipe.copies:
-            count = round(_COPIES / max(1, length_s) ** 0.5)
-            copies = noisy_copies(real, name, count, self._rng) + decoys(
-                real, name, count // _COPIES_PER_DECOY, self._rng
-            )
-            copies += rejected_copies(real, name, count, self._rng)
-            reels += [self._others_reel(real), Reel(copies, real.grid, contrast=True)]
+        reels = [real, *(self._made_up_reels(real, name, length_s) if recipe.copies else ())]
         rivals = {other for other in matchers if other != name and _share_a_band(matcher, matchers[other])}
         lessons = gather_lessons(name, matcher, reels, rivals)
         verifier, used = fit_verifier(lessons, radial=recipe.radial)
-        examples = len(lessons.sources)
         held_out = held_out_margins(lessons, used, recipe)
         cut = caution(lessons, held_out) if recipe.calibrated else 0.0
-        verifier = replace(verifier, bias=verifier.bias - cut)
+        vector_verifier = None
+        if self.network and (zones := zones_of(matcher)):
+            vector_verifier, vector_margins = self._vector_lessons.teach(
+                name, lessons, real, zones, length_s, self._complete
+            )
+            held_out += vector_margins
+        snippets = cut_snippets(name, matcher, real, length_s) if recipe.snippets else None
+        if snippets:
+            held_out += held_out_snippet_margins(snippets, lessons, real, held_out - cut)
         bout_weight = float(np.interp(matcher.stereotypy, (0, 1), _BOUT_WEIGHTS)) if recipe.bouts else 0.0
+        if recipe.calibrated and self._complete:
+            cut = best_cut(lessons, held_out, bout_weight, cut)
+        verifier = replace(verifier, bias=verifier.bias - cut)
+        examples = len(lessons.sources)
         assessment = assess(lessons, held_out - cut, bout_weight) if examples > 1 else None
         report = ClassReport(name, marked, examples, matcher.low_hz, matcher.high_hz, length_s, assessment)
-        return PhraseClass(name, matcher, verifier, bout_weight), report
+        return PhraseClass(name, matcher, verifier, vector_verifier, snippets, bout_weight), report
+
+    def rivals(self, classes: Sequence[PhraseClass]) -> NDArray[np.bool_]:
+        """Where two classes that sound nothing alike are both found, two birds sing at once."""
+        if not self.network or not self._recipe.rivalry:
+            return np.full((len(classes), len(classes)), self._recipe.rivalry)
+        return self._vector_lessons.alike(classes)
+
+    @cached_property
+    def _vector_lessons(self) -> VectorLessons:
+        return VectorLessons(cast(Network, self.network), self._real_reel(STANDARD_GRID))
+
+    def _made_up_reels(self, real: Reel, name: str, length_s: float) -> list[Reel]:
+        count = round(_COPIES / max(1, length_s) ** 0.5)
+        copies = noisy_copies(real, name, count, self._rng) + decoys(real, name, count // _COPIES_PER_DECOY, self._rng)
+        copies += rejected_copies(real, name, count, self._rng)
+        return [self._others_reel(real), Reel(copies, real.grid, contrast=True)]
 
     def _real_reel(self, grid: Grid) -> Reel:
         if grid not in self._real:
-            contrast = self._recipe.contrast
-            clips = (excerpt.read(grid, contrast=contrast, complete=self._complete) for excerpt in self._excerpts)
-            self._real[grid] = Reel(clips, grid, contrast=contrast)
+            clips = (self._read(excerpt, grid) for excerpt in self._excerpts)
+            self._real[grid] = Reel(clips, grid, contrast=self._recipe.contrast)
         return self._real[grid]
+
+    def _read(self, excerpt: Excerpt, grid: Grid) -> Clip:
+        clip = excerpt.read(grid, contrast=self._recipe.contrast, complete=self._complete)
+        return in_surroundings(clip, grid) if excerpt.recording.is_clip and self._recipe.contrast else clip
 
     def _others_reel(self, real: Reel) -> Reel:
         """Weather, strange birds, and noisy copies of every class, so that noise is no sign of the class itself."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import kernel
@@ -51,6 +52,10 @@ class Verifier:
 def scores_of(margins: Margins, times_s: Times, bout_weight: float) -> Margins:
     """From 0 to 1. Birds repeat themselves, so the best other candidate nearby has a say."""
     return _scores(margins, times_s, times_s[:, 0].argsort(), bout_weight)
+
+
+def margins_of(scores: Margins) -> Margins:
+    return np.asarray(logit(scores) / _LOGITS_PER_MARGIN)
 
 
 @kernel

@@ -15,10 +15,9 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import one_line, quoted
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.lake.catalog import Batch
-from birdseg_transforms.method import DEFAULT_THRESHOLD
+from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
 
 # Label files need a text for every event.
-SEGMENT_LABEL = "bird"
 _MIN_SORTED_ROWS = 1 << 14
 _DATE_LENGTH = len("2026-05-01")
 

@@ -1,102 +1,53 @@
-"""The default segmentation: embeddings of the contrast, read by a network that has learned what is not a bird."""
+"""The default segmentation: directional embeddings of the contrast, read by a network that knows what is no bird."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from birdseg_transforms.audio.shards import Shard
 from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.audio.spectrogram import STANDARD_GRID, pooled
+from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.method import Method
-from birdseg_transforms.segmentation import network
-from birdseg_transforms.segmentation.contrast import FAST_PER_SLOW, Contrast, contrast_of
-from birdseg_transforms.segmentation.embedding import embed_at_any_pitch
-from birdseg_transforms.segmentation.second_pass import second_pass, tidied
+from birdseg_transforms.segmentation.adaptation import Adaptation
+from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP
+from birdseg_transforms.segmentation.network import Network, Reading
+from birdseg_transforms.segmentation.second_pass import second_pass, without_flickers
 from birdseg_transforms.segmentation.segments import FRAME_S, ScoredFrames
-
-ATOM_BANDS = 8
-ATOM_FRAMES = 5
-_ZONES = 5
-# The rows that `features` puts before the embeddings.
-_FAST_STRENGTHS, _SLOW_STRENGTHS = 16, 48
-_MARGIN_FRAMES = 200
 
 
 @dataclass(frozen=True)
 class AdaptiveScorer:
-    """`atoms` is (atoms, ATOM_BANDS, ATOM_FRAMES). Each is tried at every pitch, and at two speeds."""
+    """`atoms` is (atoms, bands, frames), and each is tried at every pitch. A user's dictionary has an `adaptation`."""
 
     atoms: Floats
-    weights: network.Weights
+    network: Network
+    adaptation: Adaptation | None = None
 
     method: ClassVar = Method.ADAPTIVE
     grid: ClassVar = STANDARD_GRID
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
-        """The compiled loops do not check their bounds, so every shape is checked here."""
-        count = len(arrays["atoms"])
-        blank = cls(np.zeros((count, ATOM_BANDS, ATOM_FRAMES), np.float32), untrained_weights(count))
-        if any((arrays[name].shape, arrays[name].dtype) != (a.shape, a.dtype) for name, a in blank.arrays.items()):
-            raise ValueError("an array has the wrong shape or type")
-        return cls(arrays["atoms"], {name: arrays[name] for name in blank.weights})
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(arrays["atoms"], Network.from_arrays(arrays), Adaptation.from_arrays(arrays))
 
     @property
-    def arrays(self) -> dict[str, Floats]:
-        return {"atoms": self.atoms, **self.weights}
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {"atoms": self.atoms, **self.network.arrays, **(self.adaptation.arrays if self.adaptation else {})}
 
     def score(self, shard: Shard) -> ScoredFrames:
-        core = shard.core(FRAME_S)
-        first = max(0, core.start - _MARGIN_FRAMES)
-        power = frame_power(shard.powers[self.grid][:, 2 * first : 2 * (core.stop + _MARGIN_FRAMES)].copy())
-        contrast = contrast_of(power)
-        fast, slow = features(contrast, self.atoms)
-        first_pass = network.log_odds(self.weights, fast[:, np.newaxis], slow[:, np.newaxis])[0]
-        log_odds = tidied(second_pass(first_pass, contrast.fast), contrast.fast)
-        own = slice(core.start - first, core.stop - first)
-        floor = contrast.floor[:, own.start // FAST_PER_SLOW : 1 + own.stop // FAST_PER_SLOW].copy()
-        return ScoredFrames(expit(log_odds[own]), np.ascontiguousarray(power[:, own]), floor)
+        reading, core = self.network.read_shard(shard), shard.core(FRAME_S)
+        first = round((shard.start_s - reading.start_s) / FRAME_S)
+        own = slice(first, first + core.stop - core.start)
+        floor = reading.contrast.floor[:, own.start // FRAMES_PER_STEP : 1 + own.stop // FRAMES_PER_STEP].copy()
+        return ScoredFrames(expit(self.log_odds(reading)[own]), np.ascontiguousarray(reading.power[:, own]), floor)
 
-
-def untrained_weights(atoms: int) -> dict[str, Floats]:
-    inputs = _FAST_STRENGTHS + atoms * _ZONES, _SLOW_STRENGTHS + 2 * atoms * _ZONES
-    return network.initial_weights(*inputs, np.random.default_rng(0))
-
-
-def frame_power(grid_power: Floats) -> Floats:
-    """The standard grid's frames in pairs. The last is repeated to fill a slow frame."""
-    power = pooled(grid_power, 2)
-    missing = -power.shape[1] % FAST_PER_SLOW
-    return np.concatenate([power, *[power[:, -1:]] * missing], axis=1) if missing else power
-
-
-def features(contrast: Contrast, atoms: Floats) -> tuple[Floats, Floats]:
-    """The network's inputs: (channels, frames) and (channels, slow frames), each scaled to a spread near 1.
-
-    The embeddings come last, atom by atom, so that a dictionary can gain atoms and keep its weights.
-    """
-    fast_embedding, slow_embedding = (embed_at_any_pitch(c, atoms, _ZONES) for c in (contrast.fast, contrast.slow))
-    fast_zones, slow_zones = _in_groups(contrast.fast, 8), _in_groups(contrast.slow, 8)
-    strongest = reduce(np.maximum, (fast_embedding[..., i::FAST_PER_SLOW] for i in range(FAST_PER_SLOW)))
-    fast = [
-        0.7 * fast_zones.mean(axis=1) - 0.5,
-        0.35 * fast_zones.max(axis=1) - 0.5,
-        fast_embedding.reshape(-1, fast_embedding.shape[2]),
-    ]
-    slow = [
-        0.7 * _in_groups(contrast.slow, 16).mean(axis=1) - 0.4,
-        0.4 * slow_zones.max(axis=1) - 0.5,
-        0.7 * slow_zones.min(axis=1),
-        0.7 * np.maximum(_in_groups(contrast.slow - contrast.busy, 8).max(axis=1), 0),
-        0.5 * _in_groups(contrast.busy, 8).max(axis=1) - 0.5,
-        np.concatenate([strongest, slow_embedding], axis=1).reshape(-1, strongest.shape[2]),
-    ]
-    return np.concatenate(fast), np.concatenate(slow)
-
-
-def _in_groups(contrast: Floats, groups: int) -> Floats:
-    return contrast.reshape(groups, -1, contrast.shape[1])
+    def log_odds(self, reading: Reading) -> Floats:
+        """Of a bird: (frames,)."""
+        log_odds = second_pass(reading.activations.log_odds, reading.contrast.frames)
+        if self.adaptation:
+            log_odds = self.adaptation.corrected(log_odds, self.network, reading)
+        return without_flickers(log_odds)

@@ -1,77 +1,93 @@
-"""How far each band stands above its own recent noise. Gain, microphone and steady sounds all cancel."""
+"""What the network is shown: how far each band stands above its own recent noise, and below the loudest sound near it.
+
+Both are ratios, so the recorder's gain cancels.
+"""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
+from scipy import ndimage
 
-from birdseg_transforms.audio.noise_floor import FLOOR_QUANTILE, band_quantiles
+from birdseg_transforms.audio.noise_floor import FLOOR_QUANTILE, drift_windows
 from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.audio.spectrogram import pooled
+from birdseg_transforms.audio.spectrogram import STANDARD_GRID, pooled
 from birdseg_transforms.compiled import summing_kernel
 
-FAST_PER_SLOW = 4
+FRAMES_PER_STEP = 4
 # About 5 s: longer than most songs, shorter than a gust or a wave.
-WINDOW_SLOW_FRAMES = 128
+WINDOW_STEPS = 128
+LEVELS = 3
 _BUSY_QUANTILE = 0.85
-# A lossy codec drops weak bands whenever a loud sound needs its bits. The floor must not sink into those holes.
-_ABOVE_HOLES_QUANTILE, _MAX_HOLE_DEPTH = 0.42, 1.6
-# A band that a codec has emptied lies this far below the middle band, and flickers.
-_EMPTY_BAND = 1e-4
-_MAX_RATIO = 1e9
+# The floor is never further than 55 dB below the loudest sound nearby. So a bird over digital silence, a noise gate or a
+# codec's holes looks like the same bird over faint hiss.
+_DYNAMIC_RANGE = np.float32(10**-5.5)
+_LOUDEST_STEPS, _SMOOTHING_STEPS = 101, 25
+# Rumble is often the strongest sound of a recording, and masks no bird.
+_LOUDNESS_WEIGHTS = np.minimum(1, STANDARD_GRID.centres_hz / 1_500).astype(np.float32)[:, np.newaxis] ** 2
+_SILENCE = 1e-24
+# A ratio below this is mostly chance.
+_SOFT_ZERO = 0.5
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """Natural logarithms of power ratios, none below zero. `fast` is (bands, frames), the rest (bands, slow frames).
+    """A frame is 10 ms, and a step is `FRAMES_PER_STEP` of them.
 
-    `busy` is how far a band's usual loud moments stand above its floor: high where insects keep on calling.
-    `floor` itself is a power.
+    `frames` is the log of power over `floor`: (bands, frames). `floor` is a power: (bands, steps).
+    `levels` is (LEVELS, bands, steps), in logs too: the contrast, the level below the loudest sound nearby, and how far
+    the band's usual loud moments stand above its floor, which is high where insects keep on calling.
     """
 
-    fast: Floats
-    slow: Floats
-    busy: Floats
+    frames: Floats
+    levels: Floats
     floor: Floats
 
 
+def frame_power(grid_power: Floats, multiple: int = 2 * FRAMES_PER_STEP) -> Floats:
+    """The standard grid's frames in pairs. The last is repeated to fill a `multiple`."""
+    power = pooled(grid_power, 2)
+    missing = -power.shape[1] % multiple
+    return np.concatenate([power, *[power[:, -1:]] * missing], axis=1) if missing else power
+
+
 def contrast_of(power: Floats) -> Contrast:
-    """From the power of 10 ms frames, whose number is a multiple of `FAST_PER_SLOW`."""
-    slow_power = pooled(power, FAST_PER_SLOW)
-    log_floor, log_busy = _drifting_levels(slow_power)
-    floor = np.exp(log_floor)
-    fast, slow = _ratios(power, slow_power, floor)
-    return Contrast(np.log(fast, out=fast), np.log(slow, out=slow), log_busy - log_floor, floor)
+    """From the power of a whole number of steps."""
+    step_power = pooled(power, FRAMES_PER_STEP)
+    floor, busy = _drifting_levels(step_power)
+    frames, levels = _ratios(power, step_power, floor, busy, _loudest_nearby(step_power))
+    return Contrast(np.log(frames, out=frames), np.log(levels, out=levels), floor)
 
 
-def _drifting_levels(slow_power: Floats) -> Floats:
-    """The log floor and the log busy level of each window, joined by straight lines: (2, bands, slow frames)."""
-    starts, shares = _windows(slow_power.shape[1])
-    windows = (slow_power[:, start : start + WINDOW_SLOW_FRAMES] for start in starts)
-    quantiles = (FLOOR_QUANTILE, _ABOVE_HOLES_QUANTILE, _BUSY_QUANTILE)
-    floor, above_holes, busy = np.array([band_quantiles(window, quantiles) for window in windows]).T
-    floor = np.maximum(floor, above_holes / _MAX_HOLE_DEPTH)
-    lowest = _EMPTY_BAND * np.sort(floor, axis=0)[len(floor) // 2]
-    return np.asarray(np.log(np.maximum([floor, busy], lowest)) @ shares)
+def _drifting_levels(step_power: Floats) -> Floats:
+    """The floor and the busy level of each window, joined smoothly: (2, bands, steps)."""
+    starts, shares = drift_windows(step_power.shape[1], WINDOW_STEPS)
+    ranked = np.stack([step_power[:, start : start + WINDOW_STEPS] for start in starts], axis=1)
+    ranked.sort()
+    quantiles = ranked[..., [int(quantile * ranked.shape[2]) for quantile in (FLOOR_QUANTILE, _BUSY_QUANTILE)]]
+    lowest = np.maximum(_DYNAMIC_RANGE * (ranked[..., -1] * _LOUDNESS_WEIGHTS).max(axis=0), np.float32(_SILENCE))
+    return np.asarray(np.exp(np.log(np.maximum(quantiles.transpose(2, 0, 1), lowest)) @ shares))
 
 
-@lru_cache(maxsize=32)
-def _windows(length: int) -> tuple[list[int], Floats]:
-    """Where the windows start, and each one's share of each slow frame: (windows, length)."""
-    count = max(1, round(length / WINDOW_SLOW_FRAMES + 0.3))
-    starts = np.linspace(0, max(0, length - WINDOW_SLOW_FRAMES), count).astype(int)
-    position = np.interp(np.arange(length), starts + WINDOW_SLOW_FRAMES / 2, np.arange(count))
-    return starts.tolist(), np.maximum(0, 1 - np.abs(position - np.arange(count)[:, np.newaxis])).astype(np.float32)
+def _loudest_nearby(step_power: Floats) -> Floats:
+    loudest = np.log(np.maximum((step_power * _LOUDNESS_WEIGHTS).max(axis=0), np.float32(_SILENCE)))
+    held = ndimage.maximum_filter1d(loudest, _LOUDEST_STEPS)
+    return np.asarray(np.exp(ndimage.uniform_filter1d(held, _SMOOTHING_STEPS)))
 
 
 @summing_kernel
-def _ratios(power: Floats, slow_power: Floats, floor: Floats) -> tuple[Floats, Floats]:
-    fast, slow = np.empty_like(power), np.empty_like(slow_power)
-    for band in range(len(power)):
-        for t in range(slow.shape[1]):
+def _ratios(power: Floats, step_power: Floats, floor: Floats, busy: Floats, loudest: Floats) -> tuple[Floats, Floats]:
+    """Raises `floor` in place where it lies outside the dynamic range."""
+    bands, steps = step_power.shape
+    frames, levels = np.empty_like(power), np.empty((LEVELS, bands, steps), np.float32)
+    zero = np.float32(_SOFT_ZERO)
+    for band in range(bands):
+        for t in range(steps):
+            floor[band, t] = max(floor[band, t], _DYNAMIC_RANGE * loudest[t])
+            levels[0, band, t] = step_power[band, t] / floor[band, t] + zero
+            levels[1, band, t] = step_power[band, t] / loudest[t] + _DYNAMIC_RANGE
+            levels[2, band, t] = busy[band, t] / floor[band, t] + zero
+        for t in range(steps):
             scale = np.float32(1) / floor[band, t]
-            slow[band, t] = min(max(slow_power[band, t] * scale, np.float32(1)), np.float32(_MAX_RATIO))
-            for i in range(FAST_PER_SLOW):
-                ratio = power[band, t * FAST_PER_SLOW + i] * scale
-                fast[band, t * FAST_PER_SLOW + i] = min(max(ratio, np.float32(1)), np.float32(_MAX_RATIO))
-    return fast, slow
+            for i in range(FRAMES_PER_STEP):
+                frames[band, t * FRAMES_PER_STEP + i] = power[band, t * FRAMES_PER_STEP + i] * scale + zero
+    return frames, levels

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import Self
+from typing import Self, cast
 
 from numpy.typing import ArrayLike
 
@@ -16,11 +16,18 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.segmentation.adaptive import AdaptiveScorer
+from birdseg_transforms.segmentation.format1.scorer import Format1Scorer
 from birdseg_transforms.segmentation.paper import PaperScorer
 from birdseg_transforms.segmentation.segments import FRAME_S, Segment, find_segments, join_segments
 
 _KIND = "dictionary"
-_SCORERS: dict[str, type[AdaptiveScorer | PaperScorer]] = {Method.ADAPTIVE: AdaptiveScorer, Method.PAPER: PaperScorer}
+Scorer = AdaptiveScorer | PaperScorer | Format1Scorer
+_SCORERS: dict[tuple[int, str], type[Scorer]] = {
+    (1, Method.ADAPTIVE): Format1Scorer,
+    (1, Method.PAPER): PaperScorer,
+    (2, Method.ADAPTIVE): AdaptiveScorer,
+    (2, Method.PAPER): PaperScorer,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +39,12 @@ class Dictionary:
     ...     print(segment.start_s, segment.end_s, segment.peak_hz)
     """
 
-    scorer: AdaptiveScorer | PaperScorer
+    scorer: Scorer
+    file: ModelFile
+
+    @classmethod
+    def of(cls, scorer: AdaptiveScorer | PaperScorer) -> Self:
+        return cls(scorer, ModelFile(_KIND, {"method": scorer.method}, scorer.arrays))
 
     @classmethod
     @cache
@@ -48,19 +60,19 @@ class Dictionary:
     def from_bytes(cls, data: bytes, source: str = "the model") -> Self:
         model = ModelFile.from_bytes(data, _KIND, source)
         try:
-            return cls(_SCORERS[model.fields["method"]].from_arrays(model.arrays))
-        except (KeyError, ValueError) as error:
+            return cls(_SCORERS[model.version, model.fields["method"]].from_arrays(model.arrays), model)
+        except (KeyError, TypeError, ValueError) as error:
             raise BirdsegError(f"{source} is damaged: its arrays do not make a dictionary") from error
 
     def save(self, url: storage.Url) -> None:
         storage.write_bytes(url, self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        return self._file.to_bytes()
+        return self.file.to_bytes()
 
     @cached_property
     def id(self) -> str:
-        return self._file.id
+        return self.file.id
 
     @property
     def method(self) -> Method:
@@ -82,6 +94,6 @@ class Dictionary:
             return []
         return find_segments(self.scorer.score(shard), self.scorer.grid, shard.start_s, threshold)
 
-    @property
-    def _file(self) -> ModelFile:
-        return ModelFile(_KIND, {"method": self.method}, self.scorer.arrays)
+
+def builtin_scorer() -> AdaptiveScorer:
+    return cast(AdaptiveScorer, Dictionary.default().scorer)

@@ -25,9 +25,10 @@ _SQUARED_MAGNITUDE_PER_POWER = np.float32(np.sum(np.hamming(882) ** 2) * 44_100 
 
 @dataclass(frozen=True)
 class PaperScorer:
-    """`atoms` is (atoms, 513, frames)."""
+    """`atoms` is (atoms, 513, frames). They read magnitudes that are weighted by `emphasis`, (513, 1)."""
 
     atoms: Floats
+    emphasis: Floats
 
     method: ClassVar = Method.PAPER
     grid: ClassVar = PAPER_GRID
@@ -35,17 +36,18 @@ class PaperScorer:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
         _, bands, _ = arrays["atoms"].shape
-        if bands != cls.grid.bands:
+        emphasis = arrays.get("emphasis", np.ones((bands, 1), np.float32))  # Format 1 has none.
+        if bands != cls.grid.bands or emphasis.shape != (bands, 1):
             raise ValueError("the atoms are of another grid")
-        return cls(arrays["atoms"])
+        return cls(arrays["atoms"], emphasis)
 
     @property
     def arrays(self) -> dict[str, Floats]:
-        return {"atoms": self.atoms}
+        return {"atoms": self.atoms, "emphasis": self.emphasis}
 
     def score(self, shard: Shard) -> ScoredFrames:
         power = np.ascontiguousarray(shard.powers[self.grid][:, shard.core(FRAME_S)])
-        embedding = embed(magnitudes(power), self.atoms)
+        embedding = embed(magnitudes(power), self.atoms * self.emphasis)
         return ScoredFrames(self_trained_scores(embedding), power, noise_floor(power))
 
 

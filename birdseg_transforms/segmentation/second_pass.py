@@ -6,16 +6,12 @@ from scipy import ndimage
 
 from birdseg_transforms.audio.sound import Floats
 
-_SURE_BIRD = 0.7
+SURE_BIRD = 0.7
 _SURE_BACKGROUND = -1.5
 _MIN_FRAMES_PER_SIDE = 30
 _MAX_FRAMES_PER_SIDE = 400
 _RIDGE = 0.02
 _SVM_WEIGHT = 0.7
-_SONG_FRAMES = 201
-_SONG_BONUS = 1.3
-# In natural log of power, about 35 dB.
-_LOUD_CONTRAST = 8
 _MIN_NOTE_FRAMES = 3
 
 
@@ -24,11 +20,11 @@ def second_pass(log_odds: Floats, contrast: Floats) -> Floats:
 
     A linear least-squares SVM learns the spectrum of this recording's birds against this recording's noise.
     """
-    sides = [_thinned(np.flatnonzero(sure)) for sure in (log_odds > _SURE_BIRD, log_odds < _SURE_BACKGROUND)]
+    sides = [_thinned(np.flatnonzero(sure)) for sure in (log_odds > SURE_BIRD, log_odds < _SURE_BACKGROUND)]
     counts = [len(side) for side in sides]
     if min(counts) < _MIN_FRAMES_PER_SIDE:
         return log_odds
-    spectra = np.sqrt(contrast + np.float32(0.3))
+    spectra = np.sqrt(np.maximum(contrast, 0) + np.float32(0.3))
     examples = np.vstack([spectra.take(np.concatenate(sides), axis=1), np.ones(sum(counts))])
     weighted = examples / np.repeat(counts, counts)
     gram = weighted @ examples.T + _RIDGE * np.eye(len(examples))
@@ -37,13 +33,9 @@ def second_pass(log_odds: Floats, contrast: Floats) -> Floats:
     return np.asarray(log_odds + _SVM_WEIGHT * np.clip(margins, -1, 1))
 
 
-def tidied(log_odds: Floats, contrast: Floats) -> Floats:
-    """Fill the gaps of faint songs, where noise hides the softer notes, and cut down peaks too short for a note."""
-    loudest = ndimage.maximum_filter1d(contrast.max(axis=0), _SONG_FRAMES)
-    faintness = np.clip((_LOUD_CONTRAST - loudest) / 2, 0, 1)
-    sure_share = ndimage.uniform_filter1d((log_odds > _SURE_BIRD).astype(np.float32), _SONG_FRAMES // 2 + 1)
-    lows = ndimage.minimum_filter1d(log_odds + _SONG_BONUS * faintness * sure_share, _MIN_NOTE_FRAMES)
-    return np.asarray(ndimage.maximum_filter1d(lows, _MIN_NOTE_FRAMES))
+def without_flickers(log_odds: Floats) -> Floats:
+    """Cut down the peaks that are too short for a note."""
+    return np.asarray(ndimage.maximum_filter1d(ndimage.minimum_filter1d(log_odds, _MIN_NOTE_FRAMES), _MIN_NOTE_FRAMES))
 
 
 def _thinned(frames: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -12,6 +12,7 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
+from birdseg_transforms.phrases.overlaps import without_overlaps
 from birdseg_transforms.synthetic import backgrounds
 from birdseg_transforms.synthetic.birds import mix
 from birdseg_transforms.synthetic.improvisation import improvise
@@ -63,11 +64,13 @@ def test_two_birds_at_once_in_different_bands(bank):
     assert f1(bank.detect(samples, RATE), labels) == 1
 
 
-def test_rivals_in_one_band_leave_the_better(bank):
+def test_rivals_in_one_band_leave_the_better():
     best = Phrase("a", 1.0, 1.2, 2_000, 4_000, 0.9, 0.9)
     rival, elsewhere = replace(best, label="b", score=0.8), replace(best, label="c", low_hz=6_000, high_hz=8_000)
     whole_song = replace(best, label="d", start_s=0.5, end_s=3.0, score=0.7)
-    assert bank.join([[best, rival], [elsewhere, whole_song, best]]) == [whole_song, best, elsewhere]
+    phrases, rivals = [best, rival, elsewhere, whole_song, best], np.ones((4, 4), bool)
+    assert without_overlaps(phrases, "abcd", rivals) == [whole_song, best, elsewhere]
+    assert without_overlaps(phrases, "abcd", ~rivals) == [whole_song, best, rival, elsewhere]
 
 
 @pytest.mark.parametrize("kind", [backgrounds.wind, backgrounds.rain, backgrounds.insects, backgrounds.knocks])
@@ -104,9 +107,14 @@ def test_survives_saving_and_pickling(method, song, tmp_path):
 
 def test_parts_that_do_not_fit_are_refused(bank):
     model = ModelFile.from_bytes(bank.to_bytes(), "template bank", "bank")
-    damaged = replace(model, arrays={**model.arrays, "1": np.ones((3, 999), bool)})
+    damaged = replace(model, arrays={**model.arrays, "classes/0/matcher/templates/0/region": np.ones((3, 999), bool)})
     with pytest.raises(BirdsegError, match="mine is a damaged template bank"):
         TemplateBank.from_bytes(damaged.to_bytes(), source="mine")
+
+
+def test_the_id_is_that_of_the_file_whatever_else_it_holds(bank):
+    later = replace(bank.file, fields={**bank.file.fields, "note": "from a later release"})
+    assert TemplateBank.from_bytes(later.to_bytes()).id == later.id != bank.id
 
 
 def test_pictures_show_the_band(bank):

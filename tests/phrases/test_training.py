@@ -100,7 +100,7 @@ def test_examples_far_into_a_long_recording():
     [
         (Label(1, 1.2, "a"), "the examples of 'a' hold no sound"),
         (Label(20, 20.2, "a"), "the examples of 'a' lie outside their recordings"),
-        (Label(1, 12, "a"), "no label marks an example"),
+        (Label(1, 32, "a"), "no label marks an example"),
         (Label(1, 1.2, "a", wrong=True), "no label marks an example"),
     ],
 )
@@ -111,7 +111,7 @@ def test_nothing_to_learn_from(label, cause):
 
 def test_the_command_reports_weak_classes_and_misfits(tmp_path):
     samples, labels = scene(in_turn(["low"] * 6 + ["high"] * 2), 16)
-    labels += [Label(14, 14.3, "low"), Label(1, 15, "low")]
+    labels += [Label(14, 14.3, "low"), Label(1, 1.005, "low")]
     soundfile.write(tmp_path / "a.wav", samples, RATE)
     rows = [f"a.wav,{one.start_s},{one.end_s},{one.name.replace('high', '[bold]x')}\n" for one in labels]
     (tmp_path / "labels.csv").write_text("".join(["file,start_s,end_s,label\n", *rows]))

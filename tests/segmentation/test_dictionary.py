@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -111,6 +112,11 @@ def test_a_saved_or_pickled_dictionary_is_the_same_dictionary(tmp_path, method):
         assert copy.segment(samples, RATE) == original.segment(samples, RATE)
 
 
+def with_arrays(**arrays):
+    file = Dictionary.default().file
+    return replace(file, arrays={**file.arrays, **arrays}).to_bytes()
+
+
 def from_the_future():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -126,9 +132,22 @@ def from_the_future():
         (ModelFile("dictionary", {"method": "adaptive"}, {"atoms": np.zeros((2, 3))}).to_bytes(), "damaged"),
         (ModelFile("dictionary", {"method": "paper"}, {}).to_bytes(), "damaged"),
         (ModelFile("template bank", {}, {}).to_bytes(), "is a template bank, not a dictionary"),
+        (with_arrays(graph=np.zeros(99, np.uint8)), "damaged"),
+        (with_arrays(projection=np.zeros((8, 3, 64), np.float32)), "damaged"),
+        (with_arrays(own_atoms=np.zeros((2, 5), np.float32), own_weights=np.zeros(2, np.float32)), "damaged"),
         (from_the_future(), "upgrade birdseg"),
     ],
-    ids=["empty", "cut short", "wrong shape", "no atoms", "other kind", "newer"],
+    ids=[
+        "empty",
+        "cut short",
+        "wrong shape",
+        "no atoms",
+        "other kind",
+        "no network",
+        "wrong projection",
+        "wrong own atoms",
+        "newer",
+    ],
 )
 def test_a_wrong_file_is_refused_with_its_cause(data, message):
     with pytest.raises(BirdsegError, match=message):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from birdseg_transforms.audio.spectrogram import pooled
-from birdseg_transforms.segmentation import network
-from birdseg_transforms.segmentation.contrast import contrast_of
-from birdseg_transforms.segmentation.embedding import embed, embed_at_any_pitch, super_frames
+from birdseg_transforms.segmentation.embedding import embed, super_frames
+from birdseg_transforms.segmentation.format1.contrast import contrast_of
+from birdseg_transforms.segmentation.format1.embedding import embed_at_any_pitch
 from birdseg_transforms.segmentation.paper import mutual_information
 
 
@@ -58,32 +58,9 @@ def test_pooling_is_the_mean_of_whole_groups(factor):
     np.testing.assert_allclose(pooled(power, factor), plain, atol=1e-6)
 
 
-def test_the_contrast_of_one_window_is_the_log_ratio_to_the_lower_quartile_but_for_holes():
+def test_format_1s_contrast_of_one_window_is_the_log_ratio_to_the_lower_quartile_but_for_holes():
     power = np.exp(random(64, 400))
     power[50:, :140] *= 1e-3
     ranked = np.sort(power.reshape(64, 100, 4).mean(axis=2), axis=1)
     floor = np.vstack([ranked[:50, 25:26], ranked[50:, 42:43] / 1.6])
     np.testing.assert_allclose(contrast_of(power).fast, np.maximum(np.log(power / floor), 0), atol=1e-5)
-
-
-def test_a_stack_is_a_chain_of_dilated_residual_convolutions():
-    stack, inputs = network.Stack("s", channels=4, dilations=(1, 3, 16)), random(6, 1, 11)
-    weights = stack.initial_weights(6, np.random.default_rng(0)) | {"s.bias": random(4, 4, 1, 1)}
-    state = np.maximum(weights["s.in"] @ inputs[:, 0] + weights["s.bias"][0, :, 0], 0)
-    for taps, bias, dilation in zip(weights["s.taps"], weights["s.bias"][1:, :, 0], stack.dilations, strict=True):
-        padded = np.pad(state, [(0, 0), (dilation, dilation)])
-        total = sum(tap @ padded[:, i * dilation :][:, :11] for i, tap in enumerate(np.split(taps, 3)))
-        state = state + np.maximum(total + bias, 0)
-    np.testing.assert_allclose(stack.forward(weights, inputs, None)[:, 0], state, atol=1e-5)
-
-
-def test_the_gradients_predict_small_changes_of_every_weight():
-    weights = network.initial_weights(7, 9, np.random.default_rng(0))
-    fast, slow, slope, tape = random(7, 2, 160), random(9, 2, 40), random(2, 160), []
-    network.log_odds(weights, fast, slow, tape)
-    gradients = network.gradients(weights, slope, tape)
-    assert gradients.keys() == weights.keys()
-    for name, gradient in gradients.items():
-        step = 1e-3 * gradient / np.linalg.norm(gradient)
-        up, down = (network.log_odds(weights | {name: weights[name] + s}, fast, slow) for s in (step, -step))
-        assert np.sum(slope * (up - down)) / 2 == pytest.approx(np.sum(gradient * step), rel=0.03), name

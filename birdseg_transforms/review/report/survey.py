@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.lake.status import problems_of
+from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.report.activity import Activity
 from birdseg_transforms.review.report.coverage import Coverage, Deployment
-from birdseg_transforms.review.selection import SEGMENT_LABEL, Leaders, Selection
+from birdseg_transforms.review.selection import Leaders, Selection
 
 HISTOGRAM_BINS = 20
 MAX_DEPLOYMENTS = 24
