@@ -9,7 +9,7 @@ from benchmarks import phrases, segments
 
 
 def main() -> None:
-    parts = {"segments": segments.run, "phrases": phrases.run}
+    parts = {"segments": segments.run, "atoms": segments.run_atoms, "phrases": phrases.run}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--output", type=Path, default=Path("docs/images"), help="the folder for the plots")

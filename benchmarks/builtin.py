@@ -15,7 +15,7 @@ from birdseg_transforms.segmentation.training.from_scratch import Schedule, trai
 from birdseg_transforms.segmentation.training.train import train_dictionary
 
 _BUILTIN = Path(__file__).parent.parent / "birdseg_transforms/segmentation/builtin"
-_SCHEDULE = Schedule(steps=8_000, invented_birds=4_000, projection_scenes=12_000)
+_SCHEDULE = Schedule(steps=7_000, invented_birds=3_500, projection_scenes=12_000)
 _ALL_CLIPS = 10_000
 
 

@@ -1,8 +1,9 @@
 """The phrase experiments of Kaewtip et al. and ours: python -m benchmarks.phrases --corpus FOLDER"""
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.corpus import read_folder, whole, with_noise
 from benchmarks.output import plot_lines, print_table
 from benchmarks.phrase_baselines import Detector, Heard, cross_correlation, cut_and_verify, loudness, tonality
+from benchmarks.world import Calls
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.method import Method
@@ -22,6 +24,7 @@ from birdseg_transforms.review.metrics import judge, mean_eer, mean_scores, phra
 SNRS_DB = (20, 10, 0, -10)
 RSECS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 REVIEWED_HITS = 20
+_CALLS = ("species", "ovenbirds")
 
 Results = list[tuple[Sequence[Label], list[Phrase]]]
 
@@ -54,11 +57,30 @@ def run(corpus: Path, output: Path) -> None:
         [PhraseSet(folder, weather, SNRS_DB) for folder in folders],
         PhraseSet(corpus / "phrases/wild", [], ()),
     )
+    shots = [f"{name} {figure}, {count}" for count in (4, 1) for name in _CALLS for figure in ("AP", "F1")]
+    print_table("Wild calls from a few examples", ["detector", *shots], _wild_calls(corpus))
     _compare(finches, wild, output)
     print_table("False detections for each class and hour, from 4 examples", *_false_detections(finches, corpus))
     print_table("One round of verdicts on wild calls", ["trained on", "EER", "F1"], _verdicts(wild))
     header = ["added", "finch EER", "finch F1", "EER, 0 dB", "EER, 4 examples", "F1, 4 examples", "wild EER", "wild F1"]
     print_table("Departures from the paper, added in turn", header, _departures(finches, wild))
+
+
+def _wild_calls(corpus: Path) -> Iterator[list[object]]:
+    def trained(method: Method | Recipe) -> Callable[[list[LabelledRecording]], Detector]:
+        return lambda examples: _detector(train_templates(examples, method=method).bank)
+
+    default, sets = Recipe.of(Method.ADAPTIVE), [Calls(corpus, name) for name in _CALLS]
+    trainers = {
+        "adaptive": trained(default),
+        "without vectors": trained(replace(default, vectors=False)),
+        "without snippets": trained(replace(default, snippets=False)),
+        "paper": trained(Method.PAPER),
+        "cross-correlation": lambda examples: cross_correlation(_heard(examples)),
+    }
+    for name, train in trainers.items():
+        figures = (calls.figures(train(calls.examples(only_one=one))) for one in (False, True) for calls in sets)
+        yield [name, *chain.from_iterable(figures)]
 
 
 def _compare(finches: Sequence[PhraseSet], wild: PhraseSet, output: Path) -> None:

@@ -13,6 +13,7 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -117,7 +118,7 @@ def stages(bench: Bench) -> Rows:
     costs_s = {
         "read and decode": best_seconds(decode),
         "spectrogram": best_seconds(lambda: sum(1 for _ in sound_shards(sound, grids))),
-        "segments": best_seconds(lambda: [dictionary.segment_shard(shard, 0.5) for shard in shards]),
+        "segments": best_seconds(lambda: [dictionary.segment_shard(replace(one, derived={}), 0.5) for one in shards]),
         "30 classes": best_seconds(lambda: bank.join(bank.detect_shard(shard, 0.5) for shard in shards)),
     }
     for name, seconds in costs_s.items():

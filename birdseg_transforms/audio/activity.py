@@ -40,7 +40,7 @@ def activity_of(power: Floats, floor: Floats) -> Activity:
 
 
 def clip_floor(power: Floats, *, filled: bool | None = None) -> Floats:
-    """A clip's own noise: (bands, 1). One that is `filled` with its sound, as short ones are, shows it only beside it."""
+    """A clip's own noise: (bands, 1). In one `filled` with sound, as short ones are, only other bands show it."""
     filled = power.shape[1] < _SHORT_FRAMES if filled is None else filled
     smooth = ndimage.uniform_filter1d(power, 4, axis=1)[:, ::2]
     floor = np.quantile(smooth, 0.08 if filled else 0.25, axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from birdseg_transforms.audio.sound import Floats
@@ -36,7 +37,7 @@ class Assessment:
 
 
 def held_out_vector_margins(lessons: Lessons, described: Floats, fit: Callable[[Mask], VectorVerifier]) -> Margins:
-    """For the real candidates. An example is judged by a verifier that is fit to a mask of the other folds' examples."""
+    """For the real candidates. `fit` takes a mask of the examples, so that none is judged by itself."""
     folds, examples = _example_folds(lessons.sources), lessons.examples[: len(described)]
     margins = fit(np.ones(len(folds), bool)).margins(described, lessons.similarities).astype(np.float64)
     for fold in np.unique(folds) if len(folds) > 1 else ():
@@ -59,6 +60,11 @@ def held_out_margins(lessons: Lessons, used: Mask, recipe: Recipe) -> Margins:
         held_out = np.flatnonzero(folds[:count] == fold)
         margins[held_out] = verifier.margins(lessons.features[held_out])
     return margins
+
+
+def neutral_level(usual: float, rejected: NDArray[np.floating]) -> float:
+    """The level of a measure that speaks neither for a hit nor against it. Wrong hits must not gain by it."""
+    return max(usual, float(np.quantile(rejected, 0.75))) if len(rejected) else usual
 
 
 def caution(lessons: Lessons, held_out: Margins) -> float:
@@ -112,4 +118,4 @@ def _distinct(lessons: Lessons, scores: Margins, candidates: Indices) -> Indices
     """Those of the candidates that would be reported."""
     candidates = candidates[lessons.times_s[candidates, 0].argsort(kind="stable")]
     boxes = np.column_stack([lessons.times_s[candidates], np.zeros((len(candidates), 3))])
-    return candidates[survivors(boxes, scores[candidates], np.ones((1, 1), np.bool_))]
+    return np.asarray(candidates[survivors(boxes, scores[candidates], np.ones((1, 1), np.bool_))])

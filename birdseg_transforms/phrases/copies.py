@@ -23,7 +23,7 @@ _NOISE_DRAWS = 12
 _COPIES_OF_A_REJECTION = 12
 _MARGIN_S = 0.45
 _SURROUNDINGS_S = 1.2
-_OVERLAID_SHARE = 0.2
+_OVERLAID_SHARE, _MAX_STRANGER_GAIN = 0.2, 100
 # Noise seldom exceeds this many floors.
 _NOISE_TOP = 4
 _BURST = 10
@@ -141,7 +141,7 @@ def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
         stranger = _stretch_of(strangers(grid)[rng.integers(len(strangers(grid)))], signal.shape[1], rng)
         stranger = stranger * np.clip((stranger - _NOISE_TOP) / 10, 0, 1)
         as_loud = signal[:, first:end].sum() / (stranger[:, first:end].sum() + 1)
-        noise = noise + stranger * np.float32(min(_MAX_GAIN, as_loud * 10 ** rng.uniform(-1, 0.5)))
+        noise = noise + stranger * np.float32(min(_MAX_STRANGER_GAIN, as_loud * 10 ** rng.uniform(-0.7, 1)))
     interference = np.sqrt(signal * noise) * (3 * rng.random(signal.shape, np.float32) - 1.5)
     mixed = signal + noise + interference
     if rng.random() < 0.1:

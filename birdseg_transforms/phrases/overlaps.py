@@ -44,7 +44,7 @@ def without_overlaps(phrases: list[Phrase], labels: Sequence[str], rivals: NDArr
 
 
 def survivors(boxes: NDArray[np.float64], scores: NDArray[np.float64], rivals: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Each of `boxes` is a start, an end, a low and a high frequency and a class's number. They are in order of time."""
+    """Each of `boxes` is a start, an end, two frequencies and a class's number. They are in order of time."""
     longest_s = float(np.max(boxes[:, 1] - boxes[:, 0], initial=0))
     return _survivors(boxes, np.argsort(-scores, kind="stable"), longest_s, scores >= DEFAULT_THRESHOLD, rivals)
 

@@ -21,7 +21,7 @@ from birdseg_transforms.phrases.texture import ZONES
 _USUAL_MAX_ROWS = 20
 _MAX_HOP_S = 0.04
 _SEEDS = 24
-_MAX_TEMPLATES = 8
+_MAX_TEMPLATES, _EXAMPLES_PER_TEMPLATE = 8, 8
 _CLEARLY_BETTER = 0.05
 _WORTHWHILE_GAIN = 0.006
 # The mean similarity of a class's examples to their common template.
@@ -106,7 +106,7 @@ def _variants(whole: Template, strip: _Strip) -> list[tuple[Template, int]]:
     seeds = examples[:: 1 + (len(examples) - 1) // _SEEDS]
     seed_fits = np.array([strip.fits(fuse([seed], contrast=True)) for seed in seeds])
     chosen: list[tuple[Example | None, Floats]] = [(None, strip.fits(whole))]
-    while len(chosen) < min(_MAX_TEMPLATES, 2 + len(examples) // 8, len(examples)):
+    while len(chosen) < min(_MAX_TEMPLATES, 2 + len(examples) // _EXAMPLES_PER_TEMPLATE, len(examples)):
         gains = np.maximum(0, seed_fits - np.max([fit for _, fit in chosen], axis=0) - _CLEARLY_BETTER).mean(axis=1)
         if gains.max() < _WORTHWHILE_GAIN:
             break

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from birdseg_transforms.audio.sound import Floats
+from birdseg_transforms.phrases.assessment import neutral_level
 from birdseg_transforms.phrases.excerpts import spread
 from birdseg_transforms.phrases.lessons import Lessons
 from birdseg_transforms.phrases.matcher import Matcher
@@ -19,6 +21,7 @@ _MAX_EXAMPLES, _MAX_SNIPPETS = 4, 4
 _LENGTHS_S, _WEIGHTS = (0.8, 2.0), (0.0, 10.0)
 _NEUTRAL, _LEAST = 0.45, 0.3
 _BAND_SLACK = 2
+_OWN_STROKE, _AROUND_STROKE = 0.25, (3, 5)
 _ITSELF = 0.9
 
 
@@ -33,7 +36,12 @@ def cut_snippets(name: str, matcher: Matcher, reel: Reel, length_s: float) -> Sn
     count, frames = min(_MAX_SNIPPETS, int(length_s / _SNIPPET_S)), round(_SNIPPET_S / view.hop_s)
     wholes = (strokes_of(reel.spectra, view, bands, mark.start_s, mark.end_s) for mark in marks)
     strokes = np.array([_strongest(whole, count, frames) for whole in wholes])
-    return Snippets(view.pool, bands[0], strokes, float(np.interp(length_s, _LENGTHS_S, _WEIGHTS)), _NEUTRAL, _LEAST)
+    snippets = Snippets(
+        view.pool, bands[0], strokes, float(np.interp(length_s, _LENGTHS_S, _WEIGHTS)), _NEUTRAL, _LEAST
+    )
+    rejected = reel.examples(name, wrong=True)
+    fits = [snippets.correlations(reel.spectra, reel.grid, one.start_s, one.end_s).max() for one in rejected]
+    return replace(snippets, neutral=neutral_level(_NEUTRAL, np.array(fits)))
 
 
 def held_out_snippet_margins(snippets: Snippets, lessons: Lessons, reel: Reel, so_far: Margins) -> Margins:
@@ -52,5 +60,6 @@ def _strongest(strokes: Floats, count: int, frames: int) -> list[Floats]:
     for _ in range(count):
         first = int(energies.argmax())
         energies[max(0, first - 2 * frames // 3) : first + 2 * frames // 3] = -1
-        chosen.append(strokes[first : first + frames])
+        snippet = strokes[first : first + frames]
+        chosen.append(snippet * binary_dilation(snippet > _OWN_STROKE * snippet.max(), np.ones(_AROUND_STROKE)))
     return [snippet / (np.linalg.norm(snippet) + np.float32(1e-9)) for snippet in chosen]

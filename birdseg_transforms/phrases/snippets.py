@@ -5,6 +5,7 @@ a candidate, on a spectrogram that keeps only its strokes. So distance, echo and
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,11 +20,14 @@ _HOPELESS_MARGIN = -1.6
 _NOISE_FLOORS = 3
 _REACH = 2
 _SLACK_S = 0.1
+_OUTSIDE_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Snippets:
     """`strokes` is (examples, snippets, frames, bands), from band `low` up. Each snippet has a length of 1.
+
+    It is zero away from the song's own strokes, and what is heard there hardly counts.
 
     A candidate gains `weight` for each unit of correlation above `neutral`, and loses down to `least`.
     """
@@ -43,7 +47,9 @@ class Snippets:
         correlations = np.full(len(times_s), self.least)
         for i in np.flatnonzero(so_far > _HOPELESS_MARGIN):
             correlations[i] = max(self.least, self.correlations(spectra, grid, *times_s[i]).max())
-        return self.weight * (correlations - self.neutral)
+        margins = self.weight * (correlations - self.neutral)
+        # Scores would otherwise round to 1, and no longer rank the hits.
+        return np.asarray(np.minimum(margins, np.log1p(np.maximum(margins, 0))))
 
     def correlations(self, spectra: Spectra, grid: Grid, start_s: float, end_s: float) -> Floats:
         """With each example: the mean over its snippets of the best correlation within that stretch."""
@@ -51,8 +57,15 @@ class Snippets:
         heard = strokes_of(
             spectra, View(grid, self.pool), (self.low, self.low + bands), start_s - _SLACK_S, end_s + _SLACK_S
         )
-        best = _best_correlations(heard, heard @ self.strokes.reshape(-1, bands).T, frames)
+        rows, masks = self._rows
+        best = _best_correlations(heard @ rows, np.square(heard) @ masks, frames)
         return np.asarray(best.reshape(examples, count).mean(axis=1))
+
+    @cached_property
+    def _rows(self) -> tuple[Floats, Floats]:
+        """Each frame of each snippet, and what each of its cells counts for: (bands, frames of all snippets)."""
+        rows = np.ascontiguousarray(self.strokes.reshape(-1, self.strokes.shape[3]).T)
+        return rows, np.where(rows, np.float32(1), np.float32(_OUTSIDE_WEIGHT))
 
 
 def strokes_of(spectra: Spectra, view: View, bands: tuple[int, int], start_s: float, end_s: float) -> Floats:
@@ -85,19 +98,14 @@ def _sharpened(levels: Floats) -> Floats:
 
 
 @summing_kernel
-def _best_correlations(heard: Floats, products: Floats, frames: int) -> Floats:
-    """`products` is (frames heard, snippets * frames): each frame that was heard times each frame of a snippet."""
-    energies = np.zeros(len(heard) + 1)
-    for t in range(len(heard)):
-        energies[t + 1] = energies[t]
-        for value in heard[t]:
-            energies[t + 1] += value * value
+def _best_correlations(products: Floats, energies: Floats, frames: int) -> Floats:
+    """Both are (frames heard, snippets * frames): each frame that was heard against each frame of a snippet."""
     best = np.zeros(products.shape[1] // frames, np.float32)
-    for t in range(len(heard) - frames + 1):
-        scale = 1 / np.sqrt(energies[t + frames] - energies[t] + 1e-3)
+    for t in range(len(products) - frames + 1):
         for snippet in range(len(best)):
-            total = np.float32(0)
+            product, energy = np.float32(0), np.float32(1e-3)
             for i in range(frames):
-                total += products[t + i, snippet * frames + i]
-            best[snippet] = max(best[snippet], total * scale)
+                product += products[t + i, snippet * frames + i]
+                energy += energies[t + i, snippet * frames + i]
+            best[snippet] = max(best[snippet], product / np.sqrt(energy))
     return best

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
-from birdseg_transforms.phrases.assessment import held_out_vector_margins
+from birdseg_transforms.phrases.assessment import held_out_vector_margins, neutral_level
 from birdseg_transforms.phrases.lessons import Lessons
 from birdseg_transforms.phrases.matcher import Matcher, Times
 from birdseg_transforms.phrases.model import PhraseClass
@@ -104,6 +104,7 @@ def _fit(zones: tuple[int, int], say: float, examples: Floats, rivals: Floats, r
     scatter += _scatter(rejected[:, :-1], max(1, len(rejected) / _MAX_RIVALS_PER_EXAMPLE))
     direction = np.linalg.solve(scatter, own.mean(axis=0))
     direction /= own.mean(axis=0) @ direction + 1e-12
+    neutral = neutral_level(_NEUTRAL_LIKENESS, rejected[:, :-1] @ direction)
     return VectorVerifier(
         zones,
         direction.astype(np.float32),
@@ -111,7 +112,7 @@ def _fit(zones: tuple[int, int], say: float, examples: Floats, rivals: Floats, r
         weight=say * _WEIGHT,
         similarity_weight=say * _SIMILARITY_WEIGHT,
         bird_weight=say * _BIRD_WEIGHT,
-        bias=-say * (_WEIGHT * _NEUTRAL_LIKENESS**2 + _SIMILARITY_WEIGHT * _NEUTRAL_SIMILARITY),
+        bias=-say * (_WEIGHT * neutral**2 + _SIMILARITY_WEIGHT * _NEUTRAL_SIMILARITY),
     )
 
 

@@ -14,6 +14,8 @@ from birdseg_transforms.segmentation.network import STEP_S, VECTOR_LENGTH, ZONES
 
 # The second on both sides of a match has this say, where the match itself has 1.
 _AROUND_STEPS, _AROUND_WEIGHT = 25, 0.7
+# A kind of sound is less than a phrase. It must not outvote an SVM that is sure.
+_MOST_GAIN = 1.2
 
 
 class NoteVectors:
@@ -30,7 +32,7 @@ class NoteVectors:
         return cls(network, reading.activations, reading.start_s)
 
     def describe(self, times_s: Times, zones: tuple[int, int]) -> Floats:
-        """For each start and end: a unit vector, then how likely it is that a bird sounds. (boxes, VECTOR_LENGTH + 1)"""
+        """For each start and end, a unit vector and then the chance of a bird: (boxes, VECTOR_LENGTH + 1)."""
         return _describe(self._totals, self._bird, times_s, self._start_s, *zones)
 
 
@@ -57,7 +59,8 @@ class VectorVerifier:
         likeness = np.maximum(described[:, :-1] @ self.direction, 0)
         unlike_a_bird = np.minimum(described[:, -1] - self.bird, 0)
         margins = self.weight * likeness**2 + self.bird_weight * unlike_a_bird + self.similarity_weight * similarities
-        return np.asarray(margins + self.bias)
+        margins += np.float32(self.bias)
+        return np.asarray(np.minimum(margins, _MOST_GAIN * np.tanh(np.maximum(margins, 0) / _MOST_GAIN)))
 
 
 @summing_kernel

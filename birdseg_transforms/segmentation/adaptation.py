@@ -1,4 +1,4 @@
-"""What a user's dictionary adds to the built-in one: atoms for the sounds that it got wrong, and what to say of them."""
+"""What a user's dictionary adds to the built-in one: atoms for the sounds that were judged, and their weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -18,8 +18,8 @@ FRAMES_PER_STEP = 4
 WINDOW_STEPS = 128
 LEVELS = 3
 _BUSY_QUANTILE = 0.85
-# The floor is never further than 55 dB below the loudest sound nearby. So a bird over digital silence, a noise gate or a
-# codec's holes looks like the same bird over faint hiss.
+# The floor is never further than 55 dB below the loudest sound nearby. So a bird over digital silence, a noise gate
+# or a codec's holes looks like the same bird over faint hiss.
 _DYNAMIC_RANGE = np.float32(10**-5.5)
 _LOUDEST_STEPS, _SMOOTHING_STEPS = 101, 25
 # Rumble is often the strongest sound of a recording, and masks no bird.
@@ -43,11 +43,15 @@ class Contrast:
     floor: Floats
 
 
-def frame_power(grid_power: Floats, multiple: int = 2 * FRAMES_PER_STEP) -> Floats:
-    """The standard grid's frames in pairs. The last is repeated to fill a `multiple`."""
-    power = pooled(grid_power, 2)
-    missing = -power.shape[1] % multiple
-    return np.concatenate([power, *[power[:, -1:]] * missing], axis=1) if missing else power
+def frame_power(grid_power: Floats) -> Floats:
+    """The standard grid's frames in pairs."""
+    return pooled(grid_power, 2)
+
+
+def in_whole_steps(power: Floats) -> Floats:
+    """Filled up to a pair of steps with its mirror image. A repeated frame would look like a note."""
+    missing = -power.shape[1] % (2 * FRAMES_PER_STEP)
+    return np.pad(power, ((0, 0), (0, missing)), mode="reflect") if missing else power
 
 
 def contrast_of(power: Floats) -> Contrast:

@@ -9,7 +9,7 @@ from birdseg_transforms.synthetic.chance import log_uniform, wander
 
 
 def frogs(rng: np.random.Generator, seconds: float, sample_rate: int) -> Floats:
-    """One frog or a chorus. A croak is a train of pulses that ring at fixed pitches, and a toad's goes on for seconds."""
+    """One frog or a chorus. A croak is a train of pulses that ring at fixed pitches. A toad's lasts seconds."""
     toad = rng.random() < 0.2
     duration_s = rng.uniform(2, 6) if toad else log_uniform(rng, 0.06, 1.2)
     pulse_hz = log_uniform(rng, 15, 70) if duration_s > 0.4 else log_uniform(rng, 40, 220)
@@ -32,7 +32,7 @@ def frogs(rng: np.random.Generator, seconds: float, sample_rate: int) -> Floats:
 
 
 def mammals(rng: np.random.Generator, seconds: float, sample_rate: int) -> Floats:
-    """Meows, moos, bleats, howls and barks: harmonics from the fundamental up, through a mouth that opens and closes."""
+    """Meows, moos, bleats, howls and barks: strong low harmonics, through a mouth that opens and closes."""
     barks = rng.random() < 0.2
     duration_s = log_uniform(rng, *((0.1, 0.3) if barks else (0.4, 2)))
     pitch_hz = log_uniform(rng, *((110, 350) if rng.random() < 0.35 else (350, 850)))

@@ -1,4 +1,7 @@
-"""Birds that are not songbirds, or do not sound like them. Each function invents one species, as notes with their starts in seconds."""
+"""Birds that are not songbirds, or do not sound like them.
+
+Each function invents one species, as notes with their starts in seconds.
+"""
 
 from collections.abc import Iterator, Sequence
 

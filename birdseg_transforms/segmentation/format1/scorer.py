@@ -52,7 +52,8 @@ class Format1Scorer:
         core = shard.core(FRAME_S)
         first = max(0, core.start - _MARGIN_FRAMES)
         grid_power = shard.powers[self.grid][:, 2 * first : 2 * (core.stop + _MARGIN_FRAMES)]
-        power = frame_power(grid_power.copy(), FAST_PER_SLOW)
+        power = frame_power(grid_power.copy())
+        power = np.pad(power, ((0, 0), (0, -power.shape[1] % FAST_PER_SLOW)), mode="edge")
         contrast = contrast_of(power)
         fast, slow = features(contrast, self.atoms)
         first_pass = network.log_odds(self.weights, fast, slow)

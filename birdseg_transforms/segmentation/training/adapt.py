@@ -60,7 +60,7 @@ class _Frames(NamedTuple):
     roles: NDArray[np.int64]
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "_Frames":
-        return _Frames(*(part[chosen] for part in self))
+        return _Frames(self.directions[chosen], self.log_odds[chosen], self.roles[chosen])
 
 
 def teaches_dictionary(label: Label) -> bool:

@@ -93,7 +93,9 @@ class Augmenter:
         """Powers add only on average: two sounds in one cell strengthen or weaken each other."""
         total = powers[0]
         for power in powers[1:]:
-            total = total + power + np.sqrt(total * power) * np.clip(1.2 * np.log(self._speckle()) + 0.3, -1.7, 1.7)
+            phases = np.clip(1.2 * np.log(self._speckle()) + 0.3, -1.7, 1.7)
+            # The product of two faint powers would underflow, and could round the sum below zero.
+            total = total + power + np.sqrt(total) * np.sqrt(power) * phases
         return total
 
     def recorded(self, power: Floats) -> tuple[int, Floats]:

@@ -13,7 +13,7 @@ from birdseg_transforms.audio.activity import Flags
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
-from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP, contrast_of, frame_power
+from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP, contrast_of, frame_power, in_whole_steps
 from birdseg_transforms.segmentation.segments import FRAME_S
 
 MAX_CLIPS = 600
@@ -55,7 +55,8 @@ class Clip:
         """The frames that can be trusted. A sound without a label may be a bird that nobody marked."""
         if self.complete:
             return np.ones_like(self.bird)
-        contrast = contrast_of(frame_power(band_power(Sound.of(self.samples, self.sample_rate), STANDARD_GRID)))
+        power = frame_power(band_power(Sound.of(self.samples, self.sample_rate), STANDARD_GRID))
+        contrast = contrast_of(in_whole_steps(power))
         loudness = np.resize(np.repeat(contrast.levels[0].max(axis=0), FRAMES_PER_STEP), len(self.bird))
         return np.asarray(binary_dilation(self.bird, iterations=_EDGE_FRAMES) | (loudness < _AUDIBLE_CONTRAST))
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from birdseg_transforms.audio.sound import Floats
+from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.segmentation.contrast import contrast_of
 from birdseg_transforms.segmentation.network import VECTOR_LENGTH, ZONES
 from birdseg_transforms.segmentation.training.network import CHANNELS, Network
@@ -71,6 +72,8 @@ def fit_network(maker: SceneMaker, atoms: Floats, steps: int, progress: Callable
     for step in range(1, steps + 1):
         scenes = [maker.make() for _ in range(_BATCH_SCENES)]
         loss, log_odds = learner(scenes)
+        if not loss.isfinite():
+            raise BirdsegError(f"training broke down at step {step:,}: the loss is not a number")
         learner.zero_grad()
         loss.backward()
         for optimizer, schedule in zip(optimizers, schedules, strict=True):

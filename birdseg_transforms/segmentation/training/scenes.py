@@ -100,8 +100,8 @@ class SceneMaker:
 
     def _draw(self, pools: Sequence[_Pool]) -> Source:
         shares = np.cumsum([pool.share for pool in pools])
-        pool = pools[shares.searchsorted(self._rng.random() * shares[-1], "right")]
-        return pool.sources[pool.bounds.searchsorted(self._rng.random() * pool.bounds[-1])]
+        pool = pools[int(shares.searchsorted(self._rng.random() * shares[-1], "right"))]
+        return pool.sources[int(pool.bounds.searchsorted(self._rng.random() * pool.bounds[-1]))]
 
     def _played(self, source: Source, spread: float) -> Track:
         wanted = self._rng.lognormal(0, spread)

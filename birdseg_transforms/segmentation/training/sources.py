@@ -139,7 +139,7 @@ class Sources:
 
 
 def _power(samples: Floats, sample_rate: int) -> Floats:
-    return frame_power(band_power(Sound.of(samples, sample_rate), STANDARD_GRID), multiple=1)
+    return frame_power(band_power(Sound.of(samples, sample_rate), STANDARD_GRID))
 
 
 def _is_steady(track: Track) -> bool:

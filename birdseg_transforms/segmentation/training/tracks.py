@@ -54,6 +54,6 @@ class Track:
             classes=self.classes[frames],
         )
 
-    def scaled(self, gains: Floats) -> Self:
+    def scaled(self, gains: Floats | np.float32) -> Self:
         """By one gain, or by one for each band: (bands, 1)."""
         return replace(self, power=self.power * gains, floor=self.floor * gains)
