@@ -71,7 +71,7 @@ def _wild_calls(corpus: Path) -> Iterator[list[object]]:
         return lambda examples: _detector(train_templates(examples, method=method).bank)
 
     default, sets = Recipe.of(Method.ADAPTIVE), [Calls(corpus, name) for name in _CALLS]
-    trainers = {
+    trainers: dict[str, Callable[[list[LabelledRecording]], Detector]] = {
         "adaptive": trained(default),
         "without vectors": trained(replace(default, vectors=False)),
         "without snippets": trained(replace(default, snippets=False)),

@@ -63,7 +63,7 @@ class Excerpt:
         """Where examples fill most of what was read, as in a clip, the usual floor would lie inside them."""
         marked_s = sum(label.end_s - label.start_s for label in self.examples)
         if power.any() and marked_s > _FILLED_SHARE * power.shape[1] * grid.hop_s:
-            return np.maximum(clip_floor(power, filled=True), _CLIP_DYNAMIC_RANGE * power.max())
+            return np.asarray(np.maximum(clip_floor(power, filled=True), _CLIP_DYNAMIC_RANGE * power.max()))
         return noise_floor(power)
 
 

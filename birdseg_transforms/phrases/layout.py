@@ -31,7 +31,7 @@ _TEMPLATE = ("reference", "region", "weights", "softness", "stiffness", "gate", 
 _CONTEXT = ("cells", "bands", "zones", "stereotypy")
 _VERIFIER = ("supports", "weights", "bias", "gamma")
 _SNIPPETS = ("pool", "low", "strokes", "weight", "neutral", "least")
-_VECTOR_VERIFIER = ("zones", "direction", "bird", "weight", "similarity_weight", "bird_weight", "bias")
+_VECTOR_VERIFIER = ("zones", "direction", "bird", "weight", "similarity_weight", "bird_weight", "bias", "most_gain")
 
 
 def write_layout(model: PhraseModel) -> ModelFile:

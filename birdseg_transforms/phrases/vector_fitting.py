@@ -23,8 +23,8 @@ _WEIGHT, _SIMILARITY_WEIGHT, _BIRD_WEIGHT = 3.0, 1.5, 1.0
 _NEUTRAL_LIKENESS, _NEUTRAL_SIMILARITY = 0.6, 0.7
 # The network sees half a second at once, so of a shorter phrase it mostly describes the neighbours.
 _LENGTHS_S, _SAYS = (0.075, 0.25), (0.3, 1.0)
-# With complete labels the SVM has real negatives to learn from, and needs less help.
-_SAY_IF_COMPLETE = 0.4
+# With complete labels the SVM has real negatives to learn from, and the vectors mostly serve to rule out.
+_MOST_GAIN, _MOST_GAIN_IF_COMPLETE = 1.2, 0.2
 _RIDGE = 0.7
 _MAX_RIVALS_PER_EXAMPLE = 10
 _ALIKE_COSINE = 0.3
@@ -47,10 +47,11 @@ class VectorLessons:
         """The verifier, and its cross-validated margins for the real candidates, which were found in `reel`."""
         own, wrong = self._masks(name)
         marks = self._described_marks(zones)
-        say = float(np.interp(length_s, _LENGTHS_S, _SAYS)) * (_SAY_IF_COMPLETE if complete else 1)
+        say = float(np.interp(length_s, _LENGTHS_S, _SAYS))
+        most_gain = _MOST_GAIN_IF_COMPLETE if complete else _MOST_GAIN
 
         def fit(examples: Mask) -> VectorVerifier:
-            return _fit(zones, say, marks[own & ~wrong][examples], marks[~own & ~wrong], marks[own & wrong])
+            return _fit(zones, say, most_gain, marks[own & ~wrong][examples], marks[~own & ~wrong], marks[own & wrong])
 
         margins = held_out_vector_margins(lessons, self._describe(reel, lessons.times_s, zones), fit)
         return fit(np.ones(len(lessons.sources), bool)), margins
@@ -93,7 +94,9 @@ def _times_of(marks: list[Mark]) -> Times:
     return np.array([(mark.start_s, mark.end_s) for mark in marks], float).reshape(-1, 2)
 
 
-def _fit(zones: tuple[int, int], say: float, examples: Floats, rivals: Floats, rejected: Floats) -> VectorVerifier:
+def _fit(
+    zones: tuple[int, int], say: float, most_gain: float, examples: Floats, rivals: Floats, rejected: Floats
+) -> VectorVerifier:
     """By ridge regression, from the descriptions of the examples, of other classes' examples, and of wrong verdicts.
 
     The vectors of all the world's sounds are spread evenly over directions, so the ridge stands for them as negatives.
@@ -113,6 +116,7 @@ def _fit(zones: tuple[int, int], say: float, examples: Floats, rivals: Floats, r
         similarity_weight=say * _SIMILARITY_WEIGHT,
         bird_weight=say * _BIRD_WEIGHT,
         bias=-say * (_WEIGHT * neutral**2 + _SIMILARITY_WEIGHT * _NEUTRAL_SIMILARITY),
+        most_gain=most_gain,
     )
 
 

@@ -14,8 +14,6 @@ from birdseg_transforms.segmentation.network import STEP_S, VECTOR_LENGTH, ZONES
 
 # The second on both sides of a match has this say, where the match itself has 1.
 _AROUND_STEPS, _AROUND_WEIGHT = 25, 0.7
-# A kind of sound is less than a phrase. It must not outvote an SVM that is sure.
-_MOST_GAIN = 1.2
 
 
 class NoteVectors:
@@ -41,6 +39,7 @@ class VectorVerifier:
     """Adds to the SVM's margin where a match's vector points as the examples' do, and takes from it elsewhere.
 
     `direction` gives the examples 1 on average. A match also loses where it is less like a bird than `bird`.
+    It gains at most `most_gain`: being the right kind of sound must not outvote an SVM that is sure.
     """
 
     zones: tuple[int, int]
@@ -50,6 +49,7 @@ class VectorVerifier:
     similarity_weight: float
     bird_weight: float
     bias: float
+    most_gain: float
 
     def __post_init__(self) -> None:
         if not 0 <= self.zones[0] < self.zones[1] <= ZONES or self.direction.shape != (VECTOR_LENGTH,):
@@ -60,7 +60,7 @@ class VectorVerifier:
         unlike_a_bird = np.minimum(described[:, -1] - self.bird, 0)
         margins = self.weight * likeness**2 + self.bird_weight * unlike_a_bird + self.similarity_weight * similarities
         margins += np.float32(self.bias)
-        return np.asarray(np.minimum(margins, _MOST_GAIN * np.tanh(np.maximum(margins, 0) / _MOST_GAIN)))
+        return np.asarray(np.minimum(margins, self.most_gain * np.tanh(np.maximum(margins, 0) / self.most_gain)))
 
 
 @summing_kernel

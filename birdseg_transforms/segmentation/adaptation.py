@@ -36,7 +36,11 @@ class Adaptation:
         if "own_atoms" not in arrays:
             return None
         atoms, weights = arrays["own_atoms"], arrays["own_weights"]
-        if (atoms.shape, atoms.dtype, weights.dtype) != ((*weights.shape, DIMENSIONS), np.float32, np.float32):
+        if (
+            atoms.shape != (weights.size, DIMENSIONS)
+            or weights.ndim != 1
+            or not atoms.dtype == weights.dtype == np.float32
+        ):
             raise ValueError("the own atoms have the wrong shape or type")
         return cls(atoms, weights)
 

@@ -21,6 +21,7 @@ VECTOR_LENGTH = 64
 STEP_S = FRAMES_PER_STEP * FRAME_S
 _MARGIN_FRAMES = 200
 _FATAL_ONLY = 4
+_FLOAT = np.dtype(np.float32)
 
 
 class Activations(NamedTuple):
@@ -71,7 +72,7 @@ class Network:
             raise ValueError("the network does not run") from error
         channels = len(found.cells)
         shapes = [(frames,), (ZONES, 4), (channels, ZONES, 4), (ZONES, channels, VECTOR_LENGTH)]
-        if [(one.shape, one.dtype) for one in (*found, network.projection)] != [(one, np.float32) for one in shapes]:
+        if [(one.shape, one.dtype) for one in (*found, network.projection)] != [(one, _FLOAT) for one in shapes]:
             raise ValueError("the network has another shape")
         return network
 

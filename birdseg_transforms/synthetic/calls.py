@@ -144,7 +144,7 @@ def _in_bouts(
     start_s = rng.uniform(0, 2)
     while start_s < seconds:
         for _ in range(int(log_uniform(rng, 1, 12))):
-            call = calls[rng.integers(len(calls))]
+            call = calls[int(rng.integers(len(calls)))]
             yield start_s, call * np.float32(rng.uniform(0.5, 1))
             start_s += len(call) / sample_rate + rest_s * rng.lognormal(0, 0.15)
         start_s += log_uniform(rng, 0.4, 3)

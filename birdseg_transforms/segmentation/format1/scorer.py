@@ -44,7 +44,9 @@ class Format1Scorer:
         count = len(arrays["atoms"])
         shapes = network.weight_shapes(_FAST_STRENGTHS + count * _ZONES, _SLOW_STRENGTHS + 2 * count * _ZONES)
         shapes["atoms"] = count, ATOM_BANDS, ATOM_FRAMES
-        if any((arrays[name].shape, arrays[name].dtype) != (shape, np.float32) for name, shape in shapes.items()):
+        if any(
+            (arrays[name].shape, arrays[name].dtype) != (shape, np.dtype(np.float32)) for name, shape in shapes.items()
+        ):
             raise ValueError("an array has the wrong shape or type")
         return cls(arrays["atoms"], arrays)
 

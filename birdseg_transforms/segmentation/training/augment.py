@@ -58,7 +58,7 @@ class Augmenter:
 
     def denoised(self, track: Track) -> Track:
         """As noise reduction leaves it."""
-        gate = np.clip((track.power / track.floor - 2) / log_uniform(self._rng, 2, 12), 1e-3, 1)
+        gate: Floats = np.clip((track.power / track.floor - 2) / log_uniform(self._rng, 2, 12), 1e-3, 1)
         return replace(track, power=track.power * gate, floor=track.floor * np.float32(0.03))
 
     def echoed(self, track: Track) -> Track:
@@ -126,10 +126,11 @@ class Augmenter:
     def _series(self, track: Track, spans: Sequence[tuple[int, int]], rest_s: float, unevenness: float) -> Track:
         rng, tempo = self._rng, self._tempo()
         frames, gains = np.full(3 * self._frames, -1), np.ones(3 * self._frames, np.float32)
-        at = int(rng.integers(1 + min(rest_s / FRAME_S, 250) if rng.random() < 0.7 else 300))
+        at = int(rng.integers(1 + int(min(rest_s / FRAME_S, 250)) if rng.random() < 0.7 else 300))
         stop = self._frames if rng.random() < 0.7 else at + rng.integers(50, 400)
         while at < min(stop, self._frames):
-            note = np.arange(*spans[rng.integers(len(spans))], tempo).astype(np.intp)
+            first, end = spans[int(rng.integers(len(spans)))]
+            note = np.arange(first, end, tempo).astype(np.intp)
             frames[at : at + len(note)], gains[at : at + len(note)] = note, rng.lognormal(0, 0.15 + 2 * unevenness)
             at += len(note) + round(rest_s * rng.lognormal(0, unevenness) / FRAME_S)
         series = track.take(np.minimum(frames[: self._frames], len(track) - 1))
@@ -141,4 +142,4 @@ class Augmenter:
     def _speckle(self) -> Floats:
         """The grain of noise: (bands, frames), with a mean of 1."""
         first = self._rng.integers(self._speckles.shape[1] - self._frames)
-        return self._speckles[:, first : first + self._frames]
+        return np.asarray(self._speckles[:, first : first + self._frames])
