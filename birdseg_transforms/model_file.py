@@ -63,7 +63,7 @@ class ModelFile:
                     if name.endswith(".npy")
                 }
                 return cls(kind, header["fields"], arrays, header["format_version"])
-        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError) as error:
+        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError, RuntimeError) as error:
             raise BirdsegError(f"{source} is not a birdseg {kind}, or is damaged") from error
 
 

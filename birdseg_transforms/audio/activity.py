@@ -13,7 +13,8 @@ Flags = NDArray[np.bool_]
 
 # Below about 1 kHz most of a field recording's power is wind and traffic.
 _WEIGHTS = np.minimum(1, STANDARD_GRID.centres_hz / 1_000).astype(np.float32)[:, np.newaxis] ** 2
-_SHORT_FRAMES = 250
+SHORT_FRAMES = 250
+_WIDEST_CALL_BANDS, _ABOVE_LOWEST, _DYNAMIC_RANGE = 41, 2, np.float32(1e-6)
 _NEARBY_FRAMES = 301
 _CLEAR_DB, _AUDIBLE_DB = 14, 7.5
 _BELOW_NEARBY_DB, _BELOW_LOUDEST_DB, _ECHO_DB = 20, 30, 30
@@ -41,12 +42,18 @@ def activity_of(power: Floats, floor: Floats) -> Activity:
 
 def clip_floor(power: Floats, *, filled: bool | None = None) -> Floats:
     """A clip's own noise: (bands, 1). In one `filled` with sound, as short ones are, only other bands show it."""
-    filled = power.shape[1] < _SHORT_FRAMES if filled is None else filled
+    filled = power.shape[1] < SHORT_FRAMES if filled is None else filled
     smooth = ndimage.uniform_filter1d(power, 4, axis=1)[:, ::2]
     floor = np.quantile(smooth, 0.08 if filled else 0.25, axis=1, keepdims=True)
     if filled:
         floor = np.minimum(floor, 4 * ndimage.median_filter(floor, (15, 1)))
     return np.asarray(np.maximum(floor, 1e-7 * power.max() + 1e-24), np.float32)
+
+
+def floor_under_call(power: Floats) -> Floats:
+    """For a clip that may be all call. A background falls smoothly with frequency, so any hump in it is the call."""
+    under_humps = ndimage.grey_opening(clip_floor(power, filled=True), (_WIDEST_CALL_BANDS, 1), mode="nearest")
+    return np.asarray(np.maximum(_ABOVE_LOWEST * under_humps, _DYNAMIC_RANGE * power.max()))
 
 
 def contrast_db(power: Floats, floor: Floats) -> Floats:

@@ -57,4 +57,4 @@ def train_dictionary(
         typer.echo(f"Left out {counted(left_out, 'wrong verdict')}: {why}.")
     if dictionary.id == Dictionary.default().id:
         typer.echo("The built-in dictionary already agrees with every label, so this one is the same.")
-    typer.echo(f"Wrote {output}: learnt from {counted(len(used), 'label')} ({method}, {dictionary.id})")
+    typer.echo(f"Wrote {output}: from {counted(len(used), 'label')} ({method}, {dictionary.id})")

@@ -12,7 +12,7 @@ from birdseg_transforms.audio.formats import is_recording
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.clips import as_example, class_of_clip
+from birdseg_transforms.labels.clips import as_example, class_of_file, clips_below
 from birdseg_transforms.labels.marks import LabelFile, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels
 from birdseg_transforms.labels.reading import NoLabelFileError, read_label_files
@@ -38,14 +38,15 @@ def read_labelled(
     for url in label_urls:
         uri = storage.canonical_uri(url)
         if is_recording(storage.file_name(uri)) and not storage.is_folder(url):
-            classes[uri] = class_of_clip(uri, alone=True)
+            classes[uri] = class_of_file(url)
             continue
         try:
             files[url] = read_label_files([url])
         except NoLabelFileError as error:
-            if not (clips := _recordings_in(uri)):
+            if not (clips := clips_below(url)):
                 raise BirdsegError(f"{error}, and no audio clip") from error
-            classes |= {clip: class_of_clip(clip, alone=False) for clip in clips}
+            _log.warning("%s, so each recording there is taken for one example of its folder's class", error)
+            classes |= clips
     durations_s = _durations_s(sorted(classes), needed=classes)
     examples = [as_example(_recording(uri, duration_s), classes[uri]) for uri, duration_s in durations_s.items()]
     marked = _read_marked(files, audio_url, include_unlabelled) if files else []

@@ -77,7 +77,9 @@ class TemplateBank:
 
     def join(self, parts: Iterable[list[Phrase]]) -> list[Phrase]:
         """A recording's phrases from those of its shards."""
-        return without_overlaps(list(chain.from_iterable(parts)), self.labels, self.model.rivals)
+        return without_overlaps(
+            list(chain.from_iterable(parts)), self.labels, self.model.rivals, self.model.own_overlap
+        )
 
     def unheard(self, sample_rate: int) -> list[str]:
         """The classes whose band lies mostly above the Nyquist frequency. They are never reported."""

@@ -39,6 +39,7 @@ def write_layout(model: PhraseModel) -> ModelFile:
         "method": model.method,
         "floor_margin_s": model.floor_margin_s,
         "measures_bands": model.measures_bands,
+        "own_overlap": model.own_overlap,
         "rivals": model.rivals,
         "network": model.network and model.network.arrays,
         "classes": [_class_tree(one) for one in model.classes],
@@ -58,6 +59,7 @@ def read_layout(file: ModelFile) -> PhraseModel:
         tree["network"] and Network.from_arrays(tree["network"]),
         tree["floor_margin_s"],
         tree["measures_bands"],
+        tree["own_overlap"],
     )
 
 
@@ -115,6 +117,7 @@ def _from_format_1(tree: Tree) -> Tree:
         "method": Method.ADAPTIVE if recipe["contrast"] else Method.PAPER,
         "floor_margin_s": 8,
         "measures_bands": False,
+        "own_overlap": 0.5,
         "rivals": np.full((len(classes), len(classes)), recipe["rivalry"], np.bool_),
         "network": None,
         "classes": [{**one, "vector_verifier": None, "snippets": None} for one in classes],

@@ -12,7 +12,7 @@ from birdseg_transforms.audio.shards import MARGIN_S, Shard
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid
 from birdseg_transforms.method import Method
 from birdseg_transforms.phrases.matcher import Matcher
-from birdseg_transforms.phrases.overlaps import Phrase
+from birdseg_transforms.phrases.overlaps import OWN_OVERLAP, Phrase
 from birdseg_transforms.phrases.snippets import Snippets
 from birdseg_transforms.phrases.spectra import Spectra
 from birdseg_transforms.phrases.vectors import NoteVectors, VectorVerifier
@@ -58,6 +58,7 @@ class PhraseModel:
     network: Network | None
     floor_margin_s: int = MARGIN_S
     measures_bands: bool = True
+    own_overlap: float = OWN_OVERLAP
 
     def __post_init__(self) -> None:
         needs_network = any(one.vector_verifier for one in self.classes)

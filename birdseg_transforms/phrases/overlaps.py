@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from birdseg_transforms.compiled import kernel
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 
-_SHARED_TIME = 0.5
+# The share of the shorter of two phrases that makes them one sound: if they are of one class, and if they are rivals.
+OWN_OVERLAP, _SHARED_TIME = 0.3, 0.5
 SHARED_BAND = 0.5
 # A phrase this many times as long as another is a song that holds it as a note, not its rival.
 NESTED = 4.0
@@ -28,7 +29,9 @@ class Phrase:
     score: float
 
 
-def without_overlaps(phrases: list[Phrase], labels: Sequence[str], rivals: NDArray[np.bool_]) -> list[Phrase]:
+def without_overlaps(
+    phrases: list[Phrase], labels: Sequence[str], rivals: NDArray[np.bool_], own_overlap: float = OWN_OVERLAP
+) -> list[Phrase]:
     """The phrases that no better one overlaps, in order of time.
 
     A likely phrase also claims the sound in its band from its class's `rivals`, which is (labels, labels).
@@ -39,14 +42,18 @@ def without_overlaps(phrases: list[Phrase], labels: Sequence[str], rivals: NDArr
     phrases = sorted(phrases, key=lambda phrase: (phrase.start_s, phrase.end_s, phrase.label))
     numbers = {label: number for number, label in enumerate(labels)}
     boxes = np.array([(p.start_s, p.end_s, p.low_hz, p.high_hz, numbers[p.label]) for p in phrases], float)
-    kept = survivors(boxes, np.array([phrase.score for phrase in phrases]), rivals)
+    kept = survivors(boxes, np.array([phrase.score for phrase in phrases]), rivals, own_overlap)
     return [phrase for phrase, keep in zip(phrases, kept, strict=True) if keep]
 
 
-def survivors(boxes: NDArray[np.float64], scores: NDArray[np.float64], rivals: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def survivors(
+    boxes: NDArray[np.float64], scores: NDArray[np.float64], rivals: NDArray[np.bool_], own_overlap: float = OWN_OVERLAP
+) -> NDArray[np.bool_]:
     """Each of `boxes` is a start, an end, two frequencies and a class's number. They are in order of time."""
     longest_s = float(np.max(boxes[:, 1] - boxes[:, 0], initial=0))
-    return _survivors(boxes, np.argsort(-scores, kind="stable"), longest_s, scores >= DEFAULT_THRESHOLD, rivals)
+    return _survivors(
+        boxes, np.argsort(-scores, kind="stable"), longest_s, scores >= DEFAULT_THRESHOLD, rivals, own_overlap
+    )
 
 
 @kernel
@@ -56,6 +63,7 @@ def _survivors(
     longest_s: float,
     likely: NDArray[np.bool_],
     rivals: NDArray[np.bool_],
+    own_overlap: float,
 ) -> NDArray[np.bool_]:
     kept = np.zeros(len(boxes), np.bool_)
     for i in best_first:
@@ -67,12 +75,14 @@ def _survivors(
             if kept[j]:
                 length = boxes[j, 1] - boxes[j, 0]
                 shorter, longer = min(end - start, length), max(end - start, length)
-                at_once = min(end, boxes[j, 1]) - max(start, boxes[j, 0]) > _SHARED_TIME * shorter
+                shared_s = min(end, boxes[j, 1]) - max(start, boxes[j, 0])
                 shared_hz = min(high, boxes[j, 3]) - max(low, boxes[j, 2])
                 same_band = shared_hz > SHARED_BAND * min(high - low, boxes[j, 3] - boxes[j, 2])
                 own, other = int(boxes[i, 4]), int(boxes[j, 4])
                 claimed = likely[j] and rivals[own, other] and same_band and longer < NESTED * shorter
-                beaten = at_once and (own == other or claimed)
+                beaten = (own == other or claimed) and shared_s > (
+                    own_overlap if own == other else _SHARED_TIME
+                ) * shorter
             j += 1
         kept[i] = not beaten
     return kept

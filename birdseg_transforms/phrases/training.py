@@ -53,6 +53,8 @@ _LOW_CALL_HZ = 400
 # For a variable and for a stereotyped class. The second is told by its shape, and neighbours would only blur that.
 _BOUT_WEIGHTS = (0.4, 0.1)
 _COPIES = 200
+# Bounds the memory that copies of a long phrase take.
+_MAX_COPIES_S, _MAX_SHARED_COPIES_S = 350, 90
 _COPIES_PER_DECOY = 6
 _SHARED_COPIES = 300
 _MAX_SHARED_COPIES_OF_A_CLASS = 40
@@ -96,7 +98,14 @@ def train_templates(
     recordings, nameless = _without_nameless(recordings)
     marked = Counter(label.name for one in recordings for label in distinct_labels(one) if not label.wrong)
     if not marked:
-        raise BirdsegError(f"no label marks an example of a phrase from {MIN_PHRASE_S:g} to {MAX_PHRASE_S:g} s long")
+        lengths = (
+            f": one in {one.name} has {x.end_s - x.start_s:.3g} s"
+            for one in recordings
+            for x in one.labels
+            if not x.wrong
+        )
+        limits = f"from {MIN_PHRASE_S:g} to {MAX_PHRASE_S:g} s long"
+        raise BirdsegError(f"no label marks an example of a phrase {limits}{next(lengths, '')}")
     trainer = _Trainer(recordings, recipe, sorted(marked), complete=complete_labels or not recipe.cautious)
     with one_blas_thread():
         matchers = {name: trainer.shape(name) for name in sorted(marked)}
@@ -157,7 +166,7 @@ class _Trainer:
     def teach(self, name: str, matchers: dict[str, Matcher], marked: int) -> tuple[PhraseClass, ClassReport]:
         matcher, recipe = matchers[name], self._recipe
         real = self._real_reel(matcher.view.grid)
-        length_s = float(np.median([mark.end_s - mark.start_s for mark in real.examples(name)]))
+        length_s = _length_s(real, name)
         reels = [real, *(self._made_up_reels(real, name, length_s) if recipe.copies else ())]
         rivals = {other for other in matchers if other != name and _share_a_band(matcher, matchers[other])}
         lessons = gather_lessons(name, matcher, reels, rivals)
@@ -193,7 +202,7 @@ class _Trainer:
         return VectorLessons(cast(Network, self.network), self._real_reel(STANDARD_GRID))
 
     def _made_up_reels(self, real: Reel, name: str, length_s: float) -> list[Reel]:
-        count = round(_COPIES / max(1, length_s) ** 0.5)
+        count = round(min(_COPIES / max(1, length_s) ** 0.5, _MAX_COPIES_S / length_s))
         copies = noisy_copies(real, name, count, self._rng) + decoys(real, name, count // _COPIES_PER_DECOY, self._rng)
         copies += rejected_copies(real, name, count, self._rng)
         return [self._others_reel(real), Reel(copies, real.grid, contrast=True)]
@@ -213,10 +222,15 @@ class _Trainer:
         if real.grid not in self._others:
             names = spread(self._names, _SHARED_COPIES)
             count = min(_MAX_SHARED_COPIES_OF_A_CLASS, _SHARED_COPIES // len(names))
-            copies = [copy for name in names for copy in noisy_copies(real, name, count, self._rng)]
+            counts = {name: min(count, round(_MAX_SHARED_COPIES_S / _length_s(real, name))) for name in names}
+            copies = [copy for name in names for copy in noisy_copies(real, name, counts[name], self._rng)]
             clips = weather(real.grid) + commotion(real.grid) + strangers(real.grid) + copies
             self._others[real.grid] = Reel(clips, real.grid, contrast=True)
         return self._others[real.grid]
+
+
+def _length_s(reel: Reel, name: str) -> float:
+    return float(np.median([mark.end_s - mark.start_s for mark in reel.examples(name)]))
 
 
 def _share_a_band(one: Matcher, other: Matcher) -> bool:

@@ -66,3 +66,26 @@ def test_what_is_no_example_is_named(tmp_path, samples, cause):
     soundfile.write(tmp_path / "a.wav", samples, 8_000)
     with pytest.raises(BirdsegError, match=cause):
         read_labelled([tmp_path])
+
+
+def test_links_keep_the_names_that_the_user_gave(tmp_path):
+    for name in SONGS:
+        write_clip(tmp_path / f"pool/{name}-original.wav", name)
+        (tmp_path / "clips" / name).mkdir(parents=True)
+        (tmp_path / "clips" / name / "1.wav").symlink_to(tmp_path / f"pool/{name}-original.wav")
+    assert {one.labels[0].name for one in read_labelled([tmp_path / "clips"])} == {*SONGS}
+    assert read_labelled([tmp_path / "clips/low/1.wav"])[0].labels[0].name == "1"
+
+
+def test_the_user_is_told_that_a_folder_was_taken_for_clips(tmp_path, caplog):
+    write_clip(tmp_path / "site/a.wav", "low")
+    read_labelled([tmp_path / "site"])
+    assert "there is no label file in" in caplog.text
+    assert "taken for one example" in caplog.text
+
+
+def test_a_broad_call_that_fills_its_clip_is_found(tmp_path):
+    songs = {"quack": [Note(0.2, (700, 760, 680), overtone=0.95)]}
+    write_clip(tmp_path / "quack.wav", "quack", before_s=0, after_s=0, songs=songs)
+    samples, labels = scene(in_turn(["quack"] * 3, 3), 11, songs=songs, seed=9)
+    assert f1(train_templates(read_labelled([tmp_path / "quack.wav"])).bank.detect(samples, RATE), labels) == 1

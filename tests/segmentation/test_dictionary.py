@@ -117,6 +117,12 @@ def with_arrays(**arrays):
     return replace(file, arrays={**file.arrays, **arrays}).to_bytes()
 
 
+def with_unknown_compression():
+    data = bytearray(Dictionary.default().to_bytes())
+    data[data.rindex(b"PK\x01\x02") + 10] ^= 0x40
+    return bytes(data)
+
+
 def from_the_future():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -135,6 +141,7 @@ def from_the_future():
         (with_arrays(graph=np.zeros(99, np.uint8)), "damaged"),
         (with_arrays(projection=np.zeros((8, 3, 64), np.float32)), "damaged"),
         (with_arrays(own_atoms=np.zeros((2, 5), np.float32), own_weights=np.zeros(2, np.float32)), "damaged"),
+        (with_unknown_compression(), "damaged"),
         (from_the_future(), "upgrade birdseg"),
     ],
     ids=[
@@ -146,6 +153,7 @@ def from_the_future():
         "no network",
         "wrong projection",
         "wrong own atoms",
+        "flipped bit",
         "newer",
     ],
 )

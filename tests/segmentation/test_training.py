@@ -10,6 +10,7 @@ from birdseg_transforms import BirdsegError, Dictionary
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.cli.main import app
+from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.method import Method
 from birdseg_transforms.segmentation.training.clips import MAX_CLIPS, bird_clips
 from birdseg_transforms.segmentation.training.train import train_dictionary
@@ -99,6 +100,14 @@ def test_an_own_dictionary_is_the_same_each_time_and_after_saving():
     samples, copy = recording([2], 5, notes=BELLOW, gain=8)[0], Dictionary.from_bytes(first.to_bytes())
     assert copy.id == second.id != Dictionary.default().id
     assert copy.segment(samples, RATE) == first.segment(samples, RATE) != []
+
+
+@pytest.mark.parametrize("duration_s", [0.09, 0.6])
+def test_a_clip_that_is_all_call_teaches_it(tmp_path, duration_s):
+    notes = [replace(BELLOW[0], duration_s=duration_s)]
+    soundfile.write(tmp_path / "call.wav", recording([0], duration_s, notes=notes, gain=8)[0], RATE)
+    samples, labels = recording([1, 3.3, 5], 7, notes=notes, gain=8, seed=1)
+    assert share_heard(train_dictionary(read_labelled([tmp_path / "call.wav"])).segment(samples, RATE), labels) == 1
 
 
 def test_only_training_from_scratch_needs_pytorch(monkeypatch):

@@ -34,6 +34,7 @@ _FRAMES_PER_ATOM, _MAX_ATOMS = 10, 24
 # In natural log of power, about 8 dB. A loose box holds silence too, which is not to be learnt as the bird.
 _AUDIBLE_CONTRAST = 1.9
 _EDGE_FRAMES = 5
+_FILLED_SHARE, _SURROUNDINGS_S, _SURROUNDINGS_LEVEL = 0.65, 1.5, 0.1
 # An unjudged frame this close to a judged one may well be the same animal, and is left free to follow it.
 _SAME_SOUND = 0.05
 _RIDGE = 4e-4
@@ -82,7 +83,7 @@ def learn_adaptation(
     clips = chain(read_stretches(judged, complete_labels), read_stretches(bird_free, complete_labels=True))
     count, parts = len(judged) + len(bird_free), []
     for clip in clips:
-        parts.append(_thinned(_frames_of(base, clip), 1 + _FRAMES_PER_ROLE // count))
+        parts.append(_thinned(_frames_of(base, _in_surroundings(clip)), 1 + _FRAMES_PER_ROLE // count))
         progress(len(parts) / (count + 1))
     if not judged or not any((part.roles <= _Role.NOT_BIRD).any() for part in parts):
         raise BirdsegError(
@@ -91,6 +92,16 @@ def learn_adaptation(
         )
     frames = _Frames(*map(np.concatenate, zip(*parts, *_invented_frames(base), strict=True)))
     return _fit(frames)
+
+
+def _in_surroundings(clip: Clip) -> Clip:
+    """A clip that was cut close would be its own noise floor. It is set in faint hiss."""
+    if not clip.untimed or clip.bird.mean() < _FILLED_SHARE:
+        return clip
+    duration_s = len(clip.samples) / clip.sample_rate + 2 * _SURROUNDINGS_S
+    noise = _SURROUNDINGS_LEVEL * clip.samples.std() * hiss(np.random.default_rng(0), duration_s, clip.sample_rate)
+    labels = (replace(x, start_s=x.start_s + _SURROUNDINGS_S, end_s=x.end_s + _SURROUNDINGS_S) for x in clip.labels)
+    return replace(clip, samples=mix(noise, [(_SURROUNDINGS_S, clip.samples)], clip.sample_rate), labels=tuple(labels))
 
 
 def _frames_of(base: AdaptiveScorer, clip: Clip) -> _Frames:

@@ -18,7 +18,7 @@ from birdseg_transforms.segmentation.segments import FRAME_S
 
 MAX_CLIPS = 600
 _CLIP_S = 7.0
-_MIN_CLIP_S = 0.1
+_MIN_CLIP_S, _MIN_EXAMPLE_S = 0.1, 0.01
 _MAX_SAMPLE_RATE = 48_000
 # In natural log of power, about 9 dB: steady noise stays below it.
 _AUDIBLE_CONTRAST = 2.0
@@ -85,7 +85,7 @@ def stretches_of(
     """Up to `limit` stretches that hold a label that `counts`, or that hold none, spread evenly over all of them."""
     stretches = []
     for recording in recordings:
-        if recording.duration_s < _MIN_CLIP_S or (recording.partly_labelled and not holding):
+        if recording.duration_s < _shortest_s(recording) or (recording.partly_labelled and not holding):
             continue
         count = 1 if recording.is_clip else max(1, round(recording.duration_s / _CLIP_S))
         length_s = recording.duration_s / count
@@ -103,7 +103,7 @@ def read_stretches(stretches: Sequence[Stretch], complete_labels: bool) -> Itera
     for recording, start_s, end_s in stretches:
         sound = recording.read(start_s, end_s)
         samples, sample_rate = sound.loudest_channel(), min(sound.sample_rate, _MAX_SAMPLE_RATE)
-        if sound.duration_s < _MIN_CLIP_S or not np.ptp(samples):
+        if sound.duration_s < _shortest_s(recording) or not np.ptp(samples):
             continue
         labels = tuple(
             replace(label, start_s=label.start_s - start_s, end_s=label.end_s - start_s)
@@ -113,6 +113,10 @@ def read_stretches(stretches: Sequence[Stretch], complete_labels: bool) -> Itera
         samples = soxr.resample(samples - samples.mean(), sound.sample_rate, sample_rate)
         complete = complete_labels and not recording.partly_labelled
         yield Clip(samples, sample_rate, labels, recording.name, complete, recording.is_clip)
+
+
+def _shortest_s(recording: LabelledRecording) -> float:
+    return _MIN_EXAMPLE_S if recording.is_clip else _MIN_CLIP_S
 
 
 def _is_bird(label: Label) -> bool:
