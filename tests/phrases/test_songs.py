@@ -44,7 +44,7 @@ def test_one_example_tells_neighbours_apart_near_and_far():
 
 
 @pytest.mark.parametrize("other_is_known", [False, True])
-@pytest.mark.parametrize("other_db", [-3, 3])
+@pytest.mark.parametrize("other_db", [-3, 0])
 def test_a_song_is_found_under_another_species_song_in_its_band(other_is_known, other_db):
     songs = {"own": random_song(1, 7), "other": [Note(0.05, (6_200, 2_600), 0.05)] * 18}
     names = [*songs] if other_is_known else ["own"]

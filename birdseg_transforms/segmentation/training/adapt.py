@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 from scipy.optimize import minimize
 
+from birdseg_transforms.audio.activity import floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
@@ -34,7 +35,7 @@ _FRAMES_PER_ATOM, _MAX_ATOMS = 10, 24
 # In natural log of power, about 8 dB. A loose box holds silence too, which is not to be learnt as the bird.
 _AUDIBLE_CONTRAST = 1.9
 _EDGE_FRAMES = 5
-_FILLED_SHARE, _SURROUNDINGS_S, _SURROUNDINGS_LEVEL = 0.65, 1.5, 0.1
+_FILLED_SHARE, _SURROUNDINGS_S = 0.65, 1.5
 # An unjudged frame this close to a judged one may well be the same animal, and is left free to follow it.
 _SAME_SOUND = 0.05
 _RIDGE = 4e-4
@@ -95,13 +96,16 @@ def learn_adaptation(
 
 
 def _in_surroundings(clip: Clip) -> Clip:
-    """A clip that was cut close would be its own noise floor. It is set in faint hiss."""
+    """A clip that was cut close would be its own noise floor. It is set in noise like that under its call."""
     if not clip.untimed or clip.bird.mean() < _FILLED_SHARE:
         return clip
-    duration_s = len(clip.samples) / clip.sample_rate + 2 * _SURROUNDINGS_S
-    noise = _SURROUNDINGS_LEVEL * clip.samples.std() * hiss(np.random.default_rng(0), duration_s, clip.sample_rate)
+    rate = clip.sample_rate
+    white = np.random.default_rng(0).standard_normal(len(clip.samples) + round(2 * _SURROUNDINGS_S * rate))
+    floor = floor_under_call(band_power(Sound.of(clip.samples, rate), STANDARD_GRID))[:, 0]
+    gains = np.sqrt(np.interp(np.fft.rfftfreq(len(white), 1 / rate), STANDARD_GRID.centres_hz, floor) * rate / 2)
+    noise = np.fft.irfft(np.fft.rfft(white) * gains, len(white)).astype(np.float32)
     labels = (replace(x, start_s=x.start_s + _SURROUNDINGS_S, end_s=x.end_s + _SURROUNDINGS_S) for x in clip.labels)
-    return replace(clip, samples=mix(noise, [(_SURROUNDINGS_S, clip.samples)], clip.sample_rate), labels=tuple(labels))
+    return replace(clip, samples=mix(noise, [(_SURROUNDINGS_S, clip.samples)], rate), labels=tuple(labels))
 
 
 def _frames_of(base: AdaptiveScorer, clip: Clip) -> _Frames:
