@@ -24,7 +24,9 @@ _NEUTRAL_LIKENESS, _NEUTRAL_SIMILARITY = 0.6, 0.7
 # The network sees half a second at once, so of a shorter phrase it mostly describes the neighbours.
 _LENGTHS_S, _SAYS = (0.075, 0.25), (0.3, 1.0)
 # With complete labels the SVM has real negatives to learn from, and the vectors mostly serve to rule out.
-_MOST_GAIN, _MOST_GAIN_IF_COMPLETE = 1.2, 0.2
+_MOST_GAIN_IF_COMPLETE = 0.2
+# For a variable class, and for one whose examples agree, which the SVM can judge by its shape.
+_MOST_GAINS = (1.2, 0.5)
 _RIDGE = 0.7
 _MAX_RIVALS_PER_EXAMPLE = 10
 _ALIKE_COSINE = 0.3
@@ -48,7 +50,8 @@ class VectorLessons:
         own, wrong = self._masks(name)
         marks = self._described_marks(zones)
         say = float(np.interp(length_s, _LENGTHS_S, _SAYS))
-        most_gain = _MOST_GAIN_IF_COMPLETE if complete else _MOST_GAIN
+        stereotypy = lessons.stereotypy if len(lessons.sources) > 1 else 0
+        most_gain = _MOST_GAIN_IF_COMPLETE if complete else float(np.interp(stereotypy, (0, 1), _MOST_GAINS))
 
         def fit(examples: Mask) -> VectorVerifier:
             return _fit(zones, say, most_gain, marks[own & ~wrong][examples], marks[~own & ~wrong], marks[own & wrong])

@@ -18,6 +18,9 @@ from birdseg_transforms.segmentation.network import Network, Reading
 from birdseg_transforms.segmentation.second_pass import second_pass, without_flickers
 from birdseg_transforms.segmentation.segments import FRAME_S, ScoredFrames
 
+# In log-odds. A missed bird is worse than a marked frog.
+_BIRD_BIAS = 0.15
+
 
 @dataclass(frozen=True)
 class AdaptiveScorer:
@@ -47,7 +50,7 @@ class AdaptiveScorer:
 
     def log_odds(self, reading: Reading) -> Floats:
         """Of a bird: (frames,)."""
-        log_odds = second_pass(reading.activations.log_odds, reading.contrast.frames)
+        log_odds = second_pass(reading.activations.log_odds + _BIRD_BIAS, reading.contrast.frames)
         if self.adaptation:
             log_odds = self.adaptation.corrected(log_odds, self.network, reading)
         return without_flickers(log_odds)

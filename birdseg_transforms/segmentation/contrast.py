@@ -4,13 +4,14 @@ Both are ratios, so the recorder's gain cancels.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
 
 from birdseg_transforms.audio.noise_floor import FLOOR_QUANTILE, drift_windows
-from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.audio.spectrogram import STANDARD_GRID, pooled
+from birdseg_transforms.audio.sound import Floats, Sound
+from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power, pooled
 from birdseg_transforms.compiled import summing_kernel
 
 FRAMES_PER_STEP = 4
@@ -21,6 +22,7 @@ _BUSY_QUANTILE = 0.85
 # The floor is never further than 55 dB below the loudest sound nearby. So a bird over digital silence, a noise gate
 # or a codec's holes looks like the same bird over faint hiss.
 _DYNAMIC_RANGE = np.float32(10**-5.5)
+_HISS_LEVEL = np.float32(10**-5.2)
 _LOUDEST_STEPS, _SMOOTHING_STEPS = 101, 25
 # Rumble is often the strongest sound of a recording, and masks no bird.
 _LOUDNESS_WEIGHTS = np.minimum(1, STANDARD_GRID.centres_hz / 1_500).astype(np.float32)[:, np.newaxis] ** 2
@@ -54,12 +56,30 @@ def in_whole_steps(power: Floats) -> Floats:
     return np.pad(power, ((0, 0), (0, missing)), mode="reflect") if missing else power
 
 
+def with_hiss(power: Floats) -> Floats:
+    """With faint hiss below the loudest sound nearby, so that a recording can be no cleaner than the field.
+
+    Most of the spotless sounds that the network has met were edited effects, and it would hold that against a bird.
+    """
+    levels = np.repeat(_HISS_LEVEL * _loudest_nearby(pooled(power, FRAMES_PER_STEP)), FRAMES_PER_STEP)
+    hiss = np.tile(_hiss(), 1 + len(levels) // _hiss().shape[1])[:, : len(levels)] * levels
+    return np.add(power, hiss, out=hiss)
+
+
 def contrast_of(power: Floats) -> Contrast:
     """From the power of a whole number of steps."""
     step_power = pooled(power, FRAMES_PER_STEP)
     floor, busy = _drifting_levels(step_power)
     frames, levels = _ratios(power, step_power, floor, busy, _loudest_nearby(step_power))
     return Contrast(np.log(frames, out=frames), np.log(levels, out=levels), floor)
+
+
+@cache
+def _hiss() -> Floats:
+    """(bands, frames), with a mean of 1."""
+    samples = np.random.RandomState(0).standard_normal(10 * 24_000)  # Unlike a Generator's, its stream is frozen.
+    power = frame_power(band_power(Sound.of(samples, 24_000), STANDARD_GRID))
+    return np.asarray(power / power.mean(axis=1, keepdims=True))
 
 
 def _drifting_levels(step_power: Floats) -> Floats:

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from birdseg_transforms.audio.shards import Shard
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
-from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP, Contrast, contrast_of, frame_power, in_whole_steps
+from birdseg_transforms.segmentation.contrast import (
+    FRAMES_PER_STEP,
+    Contrast,
+    contrast_of,
+    frame_power,
+    in_whole_steps,
+    with_hiss,
+)
 from birdseg_transforms.segmentation.segments import FRAME_S
 
 INPUTS = ("contrast", "levels")
@@ -93,7 +100,7 @@ class Network:
     def read(self, grid_power: Floats, start_s: float = 0.0) -> Reading:
         """From at least two frames of the standard grid."""
         power = in_whole_steps(frame_power(np.ascontiguousarray(grid_power)))
-        contrast = contrast_of(power)
+        contrast = contrast_of(with_hiss(power))
         return Reading(start_s, power, contrast, self.run(contrast))
 
     def run(self, contrast: Contrast) -> Activations:
