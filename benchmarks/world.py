@@ -28,7 +28,13 @@ _STRETCH_S = 5
 class World:
     def __init__(self, corpus: Path) -> None:
         self._species = [replace(one, labels=(_loudest(one),)) for one in read_folder(corpus / "world/birds")]
-        self._calls = read_folder(corpus / "calls/species/test")
+        classes = {
+            x.name for one in read_labelled([corpus / "calls/species/train/four-examples.csv"]) for x in one.labels
+        }
+        self._calls = [
+            replace(one, labels=tuple(label for label in one.labels if label.name in classes))
+            for one in read_folder(corpus / "calls/species/test")
+        ]
         with (corpus / "world/bird-or-not/clips.csv").open(encoding="utf-8") as file:
             kinds = {row["file"]: row["category"] for row in csv.DictReader(file)}
         self._clips = read_folder(corpus / "world/bird-or-not")

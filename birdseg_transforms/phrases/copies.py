@@ -1,5 +1,6 @@
 """Examples as they might sound elsewhere, and sounds that are surely none of them. All in noise floors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -95,10 +96,10 @@ def strangers(grid: Grid) -> list[Clip]:
 
 
 def noisy_copies(
-    reel: Reel, name: str, count: int, rng: np.random.Generator, margin_s: float = _MARGIN_S
+    reel: Reel, name: str, count: int, rng: np.random.Generator, margin_s: float = _MARGIN_S, over: Sequence[Clip] = ()
 ) -> list[Clip]:
     clips = [reel.around(example, margin_s) for example in spread(reel.examples(name), count)]
-    return [_varied(clips[i % len(clips)], reel.grid, rng) for i in range(count)]
+    return [_varied(clips[i % len(clips)], reel.grid, rng, over) for i in range(count)]
 
 
 def rejected_copies(reel: Reel, name: str, limit: int, rng: np.random.Generator) -> list[Clip]:
@@ -117,8 +118,8 @@ def decoys(reel: Reel, name: str, count: int, rng: np.random.Generator) -> list[
     ]
 
 
-def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
-    """The clip at another tempo, pitch and distance, in other surroundings, and at times under another bird."""
+def _varied(clip: Clip, grid: Grid, rng: np.random.Generator, over: Sequence[Clip] = ()) -> Clip:
+    """The clip at another tempo, pitch and distance, and at times under a stranger or one of `over`."""
     stretch = rng.lognormal(0, 0.09)
     marks = [mark.moved(0, stretch) for mark in clip.marks]
     first, end = grid.frames_in(marks[0].start_s), grid.frames_in(marks[0].end_s) + 1
@@ -138,7 +139,8 @@ def _varied(clip: Clip, grid: Grid, rng: np.random.Generator) -> Clip:
         if np.maximum(0, noise[:, first:end] - _BURST).sum() <= signal[:, first:end].sum() / 2:
             break
     if rng.random() < _OVERLAID_SHARE:
-        stranger = _stretch_of(strangers(grid)[rng.integers(len(strangers(grid)))], signal.shape[1], rng)
+        singers = over if over and rng.random() < 0.5 else strangers(grid)
+        stranger = _stretch_of(singers[int(rng.integers(len(singers)))], signal.shape[1], rng)
         stranger = stranger * np.clip((stranger - _NOISE_TOP) / 10, 0, 1)
         as_loud = signal[:, first:end].sum() / (stranger[:, first:end].sum() + 1)
         noise = noise + stranger * np.float32(min(_MAX_STRANGER_GAIN, as_loud * 10 ** rng.uniform(-0.7, 1)))

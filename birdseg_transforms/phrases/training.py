@@ -1,9 +1,10 @@
 """Training a bank of templates from labelled recordings."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -52,6 +53,7 @@ from birdseg_transforms.segmentation.network import Network
 _LOW_CALL_HZ = 400
 # For a variable and for a stereotyped class. The second is told by its shape, and neighbours would only blur that.
 _BOUT_WEIGHTS = (0.4, 0.1)
+_SONG_S = 0.8
 _COPIES = 200
 # Bounds the memory that copies of a long phrase take.
 _MAX_COPIES_S, _MAX_SHARED_COPIES_S = 350, 90
@@ -110,11 +112,12 @@ def train_templates(
     with one_blas_thread():
         matchers = {name: trainer.shape(name) for name in sorted(marked)}
         taught = []
-        for name in matchers:
-            taught.append(trainer.teach(name, matchers, marked[name]))
+        alike = trainer.alike(matchers)
+        for name, own_alike in zip(matchers, alike, strict=True):
+            taught.append(trainer.teach(name, matchers, [*compress(matchers, ~own_alike)], marked[name]))
             progress(len(taught) / len(matchers))
         classes, reports = zip(*taught, strict=True)
-        model = PhraseModel(recipe.method, classes, trainer.rivals(classes), trainer.network)
+        model = PhraseModel(recipe.method, classes, alike & recipe.rivalry, trainer.network)
     unusable = (Source(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
     return Training(TemplateBank.of(model), reports, tuple(unusable), nameless)
 
@@ -163,11 +166,13 @@ class _Trainer:
             matcher = shape_matcher(name, self._real_reel(LOW_GRID), self._recipe)
         return matcher
 
-    def teach(self, name: str, matchers: dict[str, Matcher], marked: int) -> tuple[PhraseClass, ClassReport]:
+    def teach(
+        self, name: str, matchers: dict[str, Matcher], unlike: list[str], marked: int
+    ) -> tuple[PhraseClass, ClassReport]:
         matcher, recipe = matchers[name], self._recipe
         real = self._real_reel(matcher.view.grid)
         length_s = _length_s(real, name)
-        reels = [real, *(self._made_up_reels(real, name, length_s) if recipe.copies else ())]
+        reels = [real, *(self._made_up_reels(real, name, unlike, length_s) if recipe.copies else ())]
         rivals = {other for other in matchers if other != name and _share_a_band(matcher, matchers[other])}
         lessons = gather_lessons(name, matcher, reels, rivals)
         verifier, used = fit_verifier(lessons, radial=recipe.radial)
@@ -191,19 +196,24 @@ class _Trainer:
         report = ClassReport(name, marked, examples, matcher.low_hz, matcher.high_hz, length_s, assessment)
         return PhraseClass(name, matcher, verifier, vector_verifier, snippets, bout_weight), report
 
-    def rivals(self, classes: Sequence[PhraseClass]) -> NDArray[np.bool_]:
-        """Where two classes that sound nothing alike are both found, two birds sing at once."""
-        if not self.network or not self._recipe.rivalry:
-            return np.full((len(classes), len(classes)), self._recipe.rivalry)
-        return self._vector_lessons.alike(classes)
+    def alike(self, matchers: Mapping[str, Matcher]) -> NDArray[np.bool_]:
+        """(classes, classes). Where two classes that sound nothing alike are both found, two birds sing at once."""
+        return self._vector_lessons.alike(matchers) if self.network else np.ones((len(matchers),) * 2, np.bool_)
 
     @cached_property
     def _vector_lessons(self) -> VectorLessons:
         return VectorLessons(cast(Network, self.network), self._real_reel(STANDARD_GRID))
 
-    def _made_up_reels(self, real: Reel, name: str, length_s: float) -> list[Reel]:
+    def _made_up_reels(self, real: Reel, name: str, unlike: list[str], length_s: float) -> list[Reel]:
         count = round(min(_COPIES / max(1, length_s) ** 0.5, _MAX_COPIES_S / length_s))
-        copies = noisy_copies(real, name, count, self._rng) + decoys(real, name, count // _COPIES_PER_DECOY, self._rng)
+        # Other classes' examples are negatives, and would teach that a song under one of them is a negative too.
+        over = [
+            real.around(real.examples(other)[0], 0)
+            for other in unlike
+            if min(length_s, _length_s(real, other)) > _SONG_S
+        ]
+        copies = noisy_copies(real, name, count, self._rng, over=over)
+        copies += decoys(real, name, count // _COPIES_PER_DECOY, self._rng)
         copies += rejected_copies(real, name, count, self._rng)
         return [self._others_reel(real), Reel(copies, real.grid, contrast=True)]
 

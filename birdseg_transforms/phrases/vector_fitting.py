@@ -1,6 +1,6 @@
 """Fitting a class's vector verifier to its examples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -11,22 +11,21 @@ from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.phrases.assessment import held_out_vector_margins, neutral_level
 from birdseg_transforms.phrases.lessons import Lessons
 from birdseg_transforms.phrases.matcher import Matcher, Times
-from birdseg_transforms.phrases.model import PhraseClass
 from birdseg_transforms.phrases.reel import Mark, Reel
 from birdseg_transforms.phrases.svm import Mask
 from birdseg_transforms.phrases.vectors import NoteVectors, VectorVerifier
 from birdseg_transforms.phrases.verifier import Margins
 from birdseg_transforms.segmentation.network import VECTOR_LENGTH, ZONES, Network
 
-_WEIGHT, _SIMILARITY_WEIGHT, _BIRD_WEIGHT = 3.0, 1.5, 1.0
-# A match that has these changes nothing.
-_NEUTRAL_LIKENESS, _NEUTRAL_SIMILARITY = 0.6, 0.7
+_WEIGHT, _BIRD_WEIGHT = 3.0, 1.0
+# A match that has the neutral values changes nothing.
+_NEUTRAL_LIKENESS = 0.6
+# For a variable class, and for one whose examples agree: its hits have to fit the template well too.
+_SIMILARITY_WEIGHTS, _NEUTRAL_SIMILARITIES = (1.5, 4.5), (0.7, 0.85)
 # The network sees half a second at once, so of a shorter phrase it mostly describes the neighbours.
 _LENGTHS_S, _SAYS = (0.075, 0.25), (0.3, 1.0)
 # With complete labels the SVM has real negatives to learn from, and the vectors mostly serve to rule out.
-_MOST_GAIN_IF_COMPLETE = 0.2
-# For a variable class, and for one whose examples agree, which the SVM can judge by its shape.
-_MOST_GAINS = (1.2, 0.5)
+_MOST_GAIN, _MOST_GAIN_IF_COMPLETE = 1.2, 0.2
 _RIDGE = 0.7
 _MAX_RIVALS_PER_EXAMPLE = 10
 _ALIKE_COSINE = 0.3
@@ -51,21 +50,29 @@ class VectorLessons:
         marks = self._described_marks(zones)
         say = float(np.interp(length_s, _LENGTHS_S, _SAYS))
         stereotypy = lessons.stereotypy if len(lessons.sources) > 1 else 0
-        most_gain = _MOST_GAIN_IF_COMPLETE if complete else float(np.interp(stereotypy, (0, 1), _MOST_GAINS))
+        most_gain = _MOST_GAIN_IF_COMPLETE if complete else _MOST_GAIN
 
         def fit(examples: Mask) -> VectorVerifier:
-            return _fit(zones, say, most_gain, marks[own & ~wrong][examples], marks[~own & ~wrong], marks[own & wrong])
+            return _fit(
+                zones,
+                say,
+                most_gain,
+                stereotypy,
+                marks[own & ~wrong][examples],
+                marks[~own & ~wrong],
+                marks[own & wrong],
+            )
 
         margins = held_out_vector_margins(lessons, self._describe(reel, lessons.times_s, zones), fit)
         return fit(np.ones(len(lessons.sources), bool)), margins
 
-    def alike(self, classes: Sequence[PhraseClass]) -> Mask:
+    def alike(self, matchers: Mapping[str, Matcher]) -> Mask:
         """(classes, classes). A class that the network cannot hear is taken to be like all others."""
-        means = np.zeros((len(classes), VECTOR_LENGTH))
-        for mean, one in zip(means, classes, strict=True):
-            if one.vector_verifier:
-                own, wrong = self._masks(one.label)
-                mean += self._described_marks(one.vector_verifier.zones)[own & ~wrong, :-1].mean(axis=0)
+        means = np.zeros((len(matchers), VECTOR_LENGTH))
+        for mean, (name, matcher) in zip(means, matchers.items(), strict=True):
+            if zones := zones_of(matcher):
+                own, wrong = self._masks(name)
+                mean += self._described_marks(zones)[own & ~wrong, :-1].mean(axis=0)
         lengths = np.linalg.norm(means, axis=1)
         return np.asarray(means @ means.T >= _ALIKE_COSINE * np.outer(lengths, lengths))
 
@@ -98,7 +105,13 @@ def _times_of(marks: list[Mark]) -> Times:
 
 
 def _fit(
-    zones: tuple[int, int], say: float, most_gain: float, examples: Floats, rivals: Floats, rejected: Floats
+    zones: tuple[int, int],
+    say: float,
+    most_gain: float,
+    stereotypy: float,
+    examples: Floats,
+    rivals: Floats,
+    rejected: Floats,
 ) -> VectorVerifier:
     """By ridge regression, from the descriptions of the examples, of other classes' examples, and of wrong verdicts.
 
@@ -111,14 +124,17 @@ def _fit(
     direction = np.linalg.solve(scatter, own.mean(axis=0))
     direction /= own.mean(axis=0) @ direction + 1e-12
     neutral = neutral_level(_NEUTRAL_LIKENESS, rejected[:, :-1] @ direction)
+    similarity_weight, neutral_similarity = (
+        float(np.interp(stereotypy, (0, 1), ends)) for ends in (_SIMILARITY_WEIGHTS, _NEUTRAL_SIMILARITIES)
+    )
     return VectorVerifier(
         zones,
         direction.astype(np.float32),
         bird=float(examples[:, -1].mean()),
         weight=say * _WEIGHT,
-        similarity_weight=say * _SIMILARITY_WEIGHT,
+        similarity_weight=say * similarity_weight,
         bird_weight=say * _BIRD_WEIGHT,
-        bias=-say * (_WEIGHT * neutral**2 + _SIMILARITY_WEIGHT * _NEUTRAL_SIMILARITY),
+        bias=-say * (_WEIGHT * neutral**2 + similarity_weight * neutral_similarity),
         most_gain=most_gain,
     )
 

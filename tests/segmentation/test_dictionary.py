@@ -53,7 +53,7 @@ def test_two_birds_at_once_in_different_bands_are_both_inside_the_segments_band(
     assert segment.high_hz > 6_200
 
 
-@pytest.mark.parametrize("name", ["hiss", "wind", "rain", "knocks", "insects", "voices"])
+@pytest.mark.parametrize("name", ["hiss", "wind", "rain", "knocks", "insects"])
 def test_backgrounds_are_hardly_marked(default, name):
     noises = [recording([], 8, background=getattr(backgrounds, name), seed=seed)[0] for seed in range(100, 124)]
     shares = [share_marked(default.segment(noise, RATE), 8) for noise in noises]

@@ -102,9 +102,13 @@ def test_an_own_dictionary_is_the_same_each_time_and_after_saving():
     assert copy.segment(samples, RATE) == first.segment(samples, RATE) != []
 
 
-@pytest.mark.parametrize("duration_s", [0.09, 0.6])
-def test_a_clip_that_is_all_call_teaches_it(tmp_path, duration_s):
-    notes = [replace(BELLOW[0], duration_s=duration_s)]
+def test_a_clip_of_one_short_note_is_learnt_from(tmp_path):
+    soundfile.write(tmp_path / "note.wav", recording([0], 0.09, notes=[replace(BELLOW[0], duration_s=0.09)])[0], RATE)
+    assert train_dictionary(read_labelled([tmp_path / "note.wav"])).scorer.adaptation
+
+
+def test_a_clip_that_is_all_call_teaches_it(tmp_path):
+    notes, duration_s = BELLOW, BELLOW[0].duration_s
     soundfile.write(tmp_path / "call.wav", recording([0], duration_s, notes=notes, gain=8)[0], RATE)
     samples, labels = recording([1, 3.3, 5], 7, notes=notes, gain=8, seed=1)
     assert share_heard(train_dictionary(read_labelled([tmp_path / "call.wav"])).segment(samples, RATE), labels) == 1
