@@ -67,7 +67,7 @@ def run(corpus: Path, output: Path) -> None:
 
 
 def _wild_calls(corpus: Path) -> Iterator[list[object]]:
-    def trained(method: Method | Recipe) -> Callable[[list[LabelledRecording]], Detector]:
+    def trained(method: Recipe) -> Callable[[list[LabelledRecording]], Detector]:
         return lambda examples: _detector(train_templates(examples, method=method).bank)
 
     default, sets = Recipe.of(Method.ADAPTIVE), [Calls(corpus, name) for name in _CALLS]
@@ -75,7 +75,6 @@ def _wild_calls(corpus: Path) -> Iterator[list[object]]:
         "adaptive": trained(default),
         "without vectors": trained(replace(default, vectors=False)),
         "without snippets": trained(replace(default, snippets=False)),
-        "paper": trained(Method.PAPER),
         "cross-correlation": lambda examples: cross_correlation(_heard(examples)),
     }
     for name, train in trainers.items():
