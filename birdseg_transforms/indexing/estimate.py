@@ -11,8 +11,8 @@ from birdseg_transforms.segmentation.dictionary import Dictionary
 
 _WORK_PER_AUDIO_S = 96_000
 # Seconds of one core for each second of audio.
-_SEGMENT_COST = {Method.ADAPTIVE: 4.4e-4, Method.PAPER: 1.5e-3}
-_CLASS_COST = {Method.ADAPTIVE: 1.4e-5, Method.PAPER: 3e-5}
+_SEGMENT_COST = {Method.ADAPTIVE: 7.1e-4, Method.PAPER: 1.5e-3}
+_CLASS_COST = {Method.ADAPTIVE: 2.8e-5, Method.PAPER: 3e-5}
 
 
 def dry_run_summary(plan: Plan, models: Models) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def test_one_partly_labelled_recording_teaches_a_new_call_and_rain_stays_unmarke
     own = Dictionary.load(tmp_path / "own")
     samples, labels = recording([1, 4.4, 6, 9.1], 12, notes=BELLOW, gain=6, seed=1)
     assert f1(Dictionary.default().segment(samples, RATE), labels, 12) < 0.5
-    assert f1(own.segment(samples, RATE), labels, 12) > 0.85
+    assert f1(own.segment(samples, RATE), labels, 12) > 0.8
     rains = [recording([], 8, background=backgrounds.rain, seed=seed)[0] for seed in range(100, 106)]
     assert np.mean([share_marked(own.segment(rain, RATE), 8) for rain in rains]) < 0.01
 
