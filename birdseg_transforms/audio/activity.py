@@ -14,6 +14,8 @@ Flags = NDArray[np.bool_]
 # Below about 1 kHz most of a field recording's power is wind and traffic.
 _WEIGHTS = np.minimum(1, STANDARD_GRID.centres_hz / 1_000).astype(np.float32)[:, np.newaxis] ** 2
 SHORT_FRAMES = 250
+# Where examples take more of a clip than this, its usual floor would lie inside them.
+FILLED_SHARE = 0.65
 _WIDEST_CALL_BANDS, _ABOVE_LOWEST, _DYNAMIC_RANGE = 41, 2, np.float32(1e-6)
 _NEARBY_FRAMES = 301
 _CLEAR_DB, _AUDIBLE_DB = 14, 7.5

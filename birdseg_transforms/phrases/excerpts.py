@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from birdseg_transforms.audio.activity import floor_under_call
+from birdseg_transforms.audio.activity import FILLED_SHARE, floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.noise_floor import noise_floor
 from birdseg_transforms.audio.sound import Floats
@@ -25,7 +25,6 @@ _EXAMPLES_BUDGET_S = 900
 _TILE_S = 30
 _CONTEXT_S = 1.2
 _FLOOR_REACH_S = 5
-_FILLED_SHARE = 0.65
 
 Item = TypeVar("Item")
 
@@ -61,7 +60,7 @@ class Excerpt:
     def _floor(self, power: Floats, grid: Grid) -> Floats:
         """Where examples fill most of what was read, as in a clip, the usual floor would lie inside them."""
         marked_s = sum(label.end_s - label.start_s for label in self.examples)
-        if power.any() and marked_s > _FILLED_SHARE * power.shape[1] * grid.hop_s:
+        if power.any() and marked_s > FILLED_SHARE * power.shape[1] * grid.hop_s:
             return floor_under_call(power)
         return noise_floor(power)
 

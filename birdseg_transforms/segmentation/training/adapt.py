@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 from scipy.optimize import minimize
 
-from birdseg_transforms.audio.activity import floor_under_call
+from birdseg_transforms.audio.activity import FILLED_SHARE, floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
@@ -25,7 +25,7 @@ from birdseg_transforms.segmentation.adaptation import Adaptation, bounded, clos
 from birdseg_transforms.segmentation.adaptive import AdaptiveScorer
 from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP
 from birdseg_transforms.segmentation.mixture import fit_mixture
-from birdseg_transforms.segmentation.training.clips import Clip, read_stretches, stretches_of
+from birdseg_transforms.segmentation.training.clips import NO_BIRD_MARKED, Clip, read_stretches, stretches_of
 from birdseg_transforms.synthetic.backgrounds import hiss
 from birdseg_transforms.synthetic.birds import mix
 from birdseg_transforms.synthetic.species import BIRDS, OTHERS
@@ -35,7 +35,7 @@ _FRAMES_PER_ATOM, _MAX_ATOMS = 10, 24
 # In natural log of power, about 8 dB. A loose box holds silence too, which is not to be learnt as the bird.
 _AUDIBLE_CONTRAST = 1.9
 _EDGE_FRAMES = 5
-_FILLED_SHARE, _SURROUNDINGS_S = 0.65, 1.5
+_SURROUNDINGS_S = 1.5
 # An unjudged frame this close to a judged one may well be the same animal, and is left free to follow it.
 _SAME_SOUND = 0.05
 _RIDGE = 4e-4
@@ -87,17 +87,14 @@ def learn_adaptation(
         parts.append(_thinned(_frames_of(base, _in_surroundings(clip)), 1 + _FRAMES_PER_ROLE // count))
         progress(len(parts) / (count + 1))
     if not judged or not any((part.roles <= _Role.NOT_BIRD).any() for part in parts):
-        raise BirdsegError(
-            "no label covers any sound: mark at least one vocalization of 10 ms or more, "
-            f"or give a wrong verdict the label '{SEGMENT_LABEL}'"
-        )
+        raise BirdsegError(f"{NO_BIRD_MARKED}, or give a wrong verdict the label '{SEGMENT_LABEL}'")
     frames = _Frames(*map(np.concatenate, zip(*parts, *_invented_frames(base), strict=True)))
     return _fit(frames)
 
 
 def _in_surroundings(clip: Clip) -> Clip:
     """A clip that was cut close would be its own noise floor. It is set in noise like that under its call."""
-    if not clip.untimed or clip.bird.mean() < _FILLED_SHARE:
+    if not clip.untimed or clip.bird.mean() < FILLED_SHARE:
         return clip
     rate = clip.sample_rate
     white = np.random.default_rng(0).standard_normal(len(clip.samples) + round(2 * _SURROUNDINGS_S * rate))

@@ -17,6 +17,7 @@ from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP, contrast_o
 from birdseg_transforms.segmentation.segments import FRAME_S
 
 MAX_CLIPS = 600
+NO_BIRD_MARKED = "no label covers any sound: mark at least one vocalization of 10 ms or more"
 _CLIP_S = 7.0
 _MIN_CLIP_S, _MIN_EXAMPLE_S = 0.1, 0.01
 _MAX_SAMPLE_RATE = 48_000

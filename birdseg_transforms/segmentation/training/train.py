@@ -10,10 +10,8 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import Method
 from birdseg_transforms.segmentation.dictionary import Dictionary, builtin_scorer
 from birdseg_transforms.segmentation.training.adapt import learn_adaptation
-from birdseg_transforms.segmentation.training.clips import bird_clips, unlabelled_clips
+from birdseg_transforms.segmentation.training.clips import NO_BIRD_MARKED, bird_clips, unlabelled_clips
 from birdseg_transforms.segmentation.training.paper import train_paper
-
-_NO_BIRD = "no label covers any sound: mark at least one vocalization of 10 ms or more"
 
 
 def train_dictionary(
@@ -39,7 +37,7 @@ def train_dictionary(
                 "--from-scratch needs PyTorch: install birdseg with its extra, as in pip install '.[train]'"
             )
         if not (birds := bird_clips(recordings, complete_labels=complete_labels)):
-            raise BirdsegError(_NO_BIRD)
+            raise BirdsegError(NO_BIRD_MARKED)
         if method == Method.PAPER:
             return Dictionary.of(train_paper(birds))
 
