@@ -53,6 +53,7 @@ test-image: .venv/with-dev build/debian ## Build the image on stand-in bases, an
 
 bench: .venv/with-bench ## Time birdseg and its peers
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.nights
 
 bench-accuracy: .venv/with-bench ## Score birdseg and its peers on CORPUS
 	$(need_corpus)

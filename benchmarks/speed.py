@@ -1,6 +1,6 @@
 """Time birdseg beside its peers and on inputs of every shape: python -m benchmarks.speed
 
-It needs Linux with taskset and GNU time, an idle machine and 10 GB of temporary space.
+It needs Linux with taskset, an idle machine and 10 GB of temporary space.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def stages(bench: Bench) -> Rows:
     costs_s = {
         "read and decode": best_seconds(decode),
         "spectrogram": best_seconds(lambda: sum(1 for _ in sound_shards(sound, grids))),
-        "segments": best_seconds(lambda: [dictionary.segment_shard(replace(one, derived={}), 0.5) for one in shards]),
+        "segments": best_seconds(lambda: [dictionary.detect_shard(replace(one, derived={}), 0.5) for one in shards]),
         "30 classes": best_seconds(lambda: bank.join(bank.detect_shard(shard, 0.5) for shard in shards)),
     }
     for name, seconds in costs_s.items():
@@ -195,12 +195,23 @@ def commands(bench: Bench) -> Rows:
 def gil_shares(bench: Bench) -> Rows:
     def samples(archive: Archive, *flags: str) -> int:
         profile = bench.folder / "profile.txt"
-        spy = [BIRDSEG.with_name("py-spy"), "record", "--format", "raw", "--output", profile, "--rate", "200", *flags]
+        spy = [
+            BIRDSEG.with_name("py-spy"),
+            "record",
+            "--format",
+            "raw",
+            "--output",
+            profile,
+            "--rate",
+            "200",
+            "-s",
+            *flags,
+        ]
         job = [BIRDSEG, "index", bench.archive(archive), "--templates", bench.templates(30), "--workers", "1"]
         # py-spy's exit status is not its child's, and is often a harmless failure.
         words = [*spy, "--", *job, "--output", bench.lake, "--overwrite"]
         subprocess.run([*map(str, words)], capture_output=True, check=False)
-        return sum(map(int, re.findall(r"rows \(.*analysis\.py.* (\d+)$", profile.read_text(), re.MULTILINE)))
+        return sum(map(int, re.findall(r"stored_file \(.*analysis\.py.* (\d+)$", profile.read_text(), re.MULTILINE)))
 
     for name, archive in {"5-minute files": Archive(48, LOOP_S), "5 s clips": Archive(1_440, 5)}.items():
         yield [name, f"{samples(archive, '--gil') / samples(archive):.0%}"]

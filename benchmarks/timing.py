@@ -3,13 +3,17 @@
 import os
 import subprocess
 import sys
-import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 BIRDSEG = Path(sys.executable).with_name("birdseg")
+_LOOK_EVERY_S = 0.2
 
 
 class Cost(NamedTuple):
@@ -18,15 +22,24 @@ class Cost(NamedTuple):
 
 
 def process_cost(command: Sequence[object], cores: int = 1, environment: Mapping[str, str] = {}) -> Cost:
-    """Run a command on that many cores. GNU time gives its own peak memory, where wait4 would give its parent's."""
-    chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
-    with tempfile.NamedTemporaryFile("r") as peak_kb:
-        words = ["taskset", "-c", chosen, "time", "-f", "%M", "-o", peak_kb.name, *map(str, command)]
-        began = time.perf_counter()
-        done = subprocess.run(words, env={**os.environ, **environment}, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{done.stderr}\n{command} failed")
-        return Cost(time.perf_counter() - began, int(peak_kb.read()) * 1024 / 1e6)
+    """Run a command on that many cores. Its memory is that of all its processes, with shared pages counted once."""
+    chosen, peak_bytes, ended = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])), 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak_bytes
+        while not ended.wait(_LOOK_EVERY_S):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(one.memory_full_info().pss for one in family))
+
+    began, words = time.perf_counter(), ["taskset", "-c", chosen, *map(str, command)]
+    process = psutil.Popen(words, env={**os.environ, **environment}, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    threading.Thread(target=watch, daemon=True).start()
+    errors = process.communicate()[1].decode()
+    ended.set()
+    if process.returncode:
+        sys.exit(f"{errors}\n{command} failed")
+    return Cost(time.perf_counter() - began, peak_bytes / 1e6)
 
 
 def best_seconds(job: Callable[[], object], runs: int = 3) -> float:

@@ -7,14 +7,27 @@ if TYPE_CHECKING:
     from birdseg_transforms.errors import BirdsegError
     from birdseg_transforms.phrases.bank import TemplateBank
     from birdseg_transforms.segmentation.dictionary import Dictionary
-    from birdseg_transforms.transforms import DetectPhrases, IndexArchive, MatchRecordings, SegmentVocalizations
+    from birdseg_transforms.transforms import (
+        AnalyseRecordings,
+        DetectPhrases,
+        FindPending,
+        IndexArchive,
+        MatchRecordings,
+        OpenLake,
+        Publish,
+        SegmentVocalizations,
+    )
 
 __all__ = [
+    "AnalyseRecordings",
     "BirdsegError",
     "DetectPhrases",
     "Dictionary",
+    "FindPending",
     "IndexArchive",
     "MatchRecordings",
+    "OpenLake",
+    "Publish",
     "SegmentVocalizations",
     "TemplateBank",
 ]

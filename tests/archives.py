@@ -7,7 +7,7 @@ import zipfile
 from functools import cache
 
 import numpy as np
-import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import soundfile
 
 from birdseg_transforms import storage
@@ -18,6 +18,8 @@ from birdseg_transforms.phrases.training import train_templates
 from birdseg_transforms.synthetic.birds import Note, mix, sing
 
 RATE = 24_000
+RECORDED = ("recordings", "segments", "phrases")
+IDS = ("recording_id", "segment_id", "phrase_id")
 SONG = [Note(0.15, (2500, 4500), 0.04), Note(0.2, (5200, 3600, 4800))]
 
 
@@ -40,9 +42,9 @@ def recording(seed, seconds=4, kind="WAV"):
 
 
 @cache
-def trained_bank():
-    labels = [Label(start_s, start_s + 0.39, "rise") for start_s in song_starts_s(0, 8)]
-    return train_templates([LabelledRecording.in_memory(Sound.of(birdsong(0, 8), RATE), labels)]).bank
+def trained_bank(name="rise", seed=0):
+    labels = [Label(start_s, start_s + 0.39, name) for start_s in song_starts_s(seed, 8)]
+    return train_templates([LabelledRecording.in_memory(Sound.of(birdsong(seed, 8), RATE), labels)]).bank
 
 
 def write_files(folder, files):
@@ -67,35 +69,36 @@ def packed(kind, files, compressed=False):
     return file.getvalue()
 
 
-def index(inputs, lake, *flags, dictionary=None, templates=None, pool=None, **settings):
-    """Run the job in this process as the command does, and return its summary."""
-    from birdseg_transforms.indexing.session import Session
-    from birdseg_transforms.indexing.settings import Settings
+def index(inputs, lake, *flags, **keywords):
+    """Run the job as the command does, but by default in this process. Returns its summary."""
     from birdseg_transforms.transforms.launch import launch
     from birdseg_transforms.transforms.runners import pipeline_options
 
     inputs = [str(url) for url in (inputs if isinstance(inputs, list) else [inputs])]
-    models = {"dictionary": dictionary and str(dictionary), "templates": templates and str(templates)}
-    options = pipeline_options(flags, pool.size if pool else 1)
-    return launch(inputs, str(lake), options, Settings(**settings), Session(pool=pool), **models)
+    return launch(inputs, str(lake), pipeline_options(flags), **keywords)
 
 
 def raw_rows(lake, table):
     """All that a reader of the table's folder meets, committed or not."""
-    if storage.is_local(lake):
-        return ds.dataset(f"{lake}/{table}").to_table().to_pylist()
-    import pyarrow.parquet as pq
-
-    files = storage.list_files(storage.join(lake, table))
-    return [row for file in files for row in pq.read_table(io.BytesIO(storage.read_bytes(file.uri))).to_pylist()]
+    files = sorted(file.uri for file in storage.list_files(storage.join(lake, table)) if file.uri.endswith(".parquet"))
+    return [row for uri in files for row in pq.read_table(io.BytesIO(storage.read_bytes(uri))).to_pylist()]
 
 
-def contents(lake):
-    """The three tables in a form that is equal for equal rows, whenever and in whatever batches they were written."""
+def contents(lake, without=()):
+    """The tables in a form that is equal for equal rows, whenever and in whatever batches they were written."""
+    blanks = dict.fromkeys(["indexed_at", *without])
     return {
-        table.value: sorted(json.dumps({**row, "indexed_at": None}, default=str) for row in raw_rows(lake, table))
+        table.value: sorted(json.dumps(row | blanks, default=str, sort_keys=True) for row in raw_rows(lake, table))
         for table in Table
     }
+
+
+def ids(lake):
+    return {table: sorted(row[f"{table[:-1]}_id"] for row in raw_rows(lake, table)) for table in RECORDED}
+
+
+def file_states(lake):
+    return {path: path.stat().st_mtime_ns for path in lake.rglob("*.parquet")}
 
 
 def recordings_by_name(lake):

@@ -107,10 +107,46 @@ def archive(tmp_path):
 @pytest.fixture(scope="session")
 def templates(tmp_path_factory):
     """The path of a template bank for the song in `archive`, labelled `rise`."""
+    return _saved_bank(tmp_path_factory, "song.templates", "rise", 0)
+
+
+@pytest.fixture(scope="session")
+def second_bank(tmp_path_factory):
+    """The same song under another name."""
+    return _saved_bank(tmp_path_factory, "other.templates", "echo", 1)
+
+
+@pytest.fixture(scope="session")
+def retrained_bank(tmp_path_factory):
+    return _saved_bank(tmp_path_factory, "better.templates", "rise", 2)
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def analysed(monkeypatch):
+    """Each recording that is decoded in this process: its name, and those of the models that it is decoded for."""
+    from birdseg_transforms.indexing.analysis import _Analysis
+    from birdseg_transforms.storage import file_name
+
+    calls, real = [], _Analysis._recording
+
+    def spy(self, opened, file):
+        calls.append((file_name(file.uri), *sorted(model.name for model, _ in self.analysers)))
+        return real(self, opened, file)
+
+    monkeypatch.setattr(_Analysis, "_recording", spy)
+    return calls
+
+
+def _saved_bank(tmp_path_factory, file_name, label, seed):
     from tests.archives import trained_bank
 
-    path = tmp_path_factory.mktemp("models") / "song.templates"
-    trained_bank().save(path)
+    path = tmp_path_factory.mktemp("models") / file_name
+    trained_bank(label, seed).save(path)
     return path
 
 

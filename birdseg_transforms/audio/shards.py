@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from birdseg_transforms.audio.sound import Floats, Samples, Sound
-from birdseg_transforms.audio.spectrogram import Analyser, Grid
+from birdseg_transforms.audio.spectrogram import Grid, Spectrograph
 
 SHARD_S = 60
 # Room for half of the longest phrase. It has to be less than `MIN_TAIL_S`.
@@ -51,7 +51,7 @@ def stream_shards(blocks: Iterable[Samples], sample_rate: int, grids: Collection
 
     Each grid's hop has to divide `SHARD_S` and `MARGIN_S`. A shard of a few samples has no frames.
     """
-    streams = {grid: _FrameStream(Analyser.of(grid, sample_rate)) for grid in grids}
+    streams = {grid: _FrameStream(Spectrograph.of(grid, sample_rate)) for grid in grids}
 
     def cut(start_s: float, end_s: float) -> Shard:
         origin_s = max(0, start_s - MARGIN_S)
@@ -75,8 +75,8 @@ def stream_shards(blocks: Iterable[Samples], sample_rate: int, grids: Collection
 class _FrameStream:
     """The recent frames of one grid. Samples are kept only until their frames are made."""
 
-    def __init__(self, analyser: Analyser) -> None:
-        self._analyser = analyser
+    def __init__(self, spectrograph: Spectrograph) -> None:
+        self._spectrograph = spectrograph
         self._samples: Samples | None = None
         self._first_sample = 0
         self._pieces: dict[int, Floats] = {}  # By their first frame.
@@ -84,7 +84,7 @@ class _FrameStream:
 
     def extend(self, block: Samples) -> None:
         self._samples = block if self._samples is None else np.concatenate([self._samples, block])
-        self._make_frames(self._samples, unready=self._analyser.window_length)
+        self._make_frames(self._samples, unready=self._spectrograph.window_length)
 
     def finish(self) -> None:
         if self._samples is not None:
@@ -92,17 +92,17 @@ class _FrameStream:
 
     def take(self, start_s: float, end_s: float) -> Floats:
         """The frames between two times. Earlier frames are forgotten."""
-        first, end = (self._analyser.grid.frames_in(seconds) for seconds in (start_s, end_s))
+        first, end = (self._spectrograph.grid.frames_in(seconds) for seconds in (start_s, end_s))
         self._pieces = {at: piece for at, piece in self._pieces.items() if at + piece.shape[1] > first}
         wanted = [piece[:, max(0, first - at) : max(0, end - at)] for at, piece in self._pieces.items()]
-        return np.concatenate(wanted, axis=1) if wanted else np.zeros((self._analyser.grid.bands, 0), np.float32)
+        return np.concatenate(wanted, axis=1) if wanted else np.zeros((self._spectrograph.grid.bands, 0), np.float32)
 
     def _make_frames(self, samples: Samples, unready: int) -> None:
-        analyser = self._analyser
-        end_frame = analyser.frame_count(self._first_sample + len(samples) - unready)
+        spectrograph = self._spectrograph
+        end_frame = spectrograph.frame_count(self._first_sample + len(samples) - unready)
         if end_frame > self._end_frame:
-            self._pieces[self._end_frame] = analyser.power(samples, self._first_sample, self._end_frame, end_frame)
+            self._pieces[self._end_frame] = spectrograph.power(samples, self._first_sample, self._end_frame, end_frame)
             self._end_frame = end_frame
             # One window more is kept for the last frames, which are moved back from the recording's end.
-            spent = max(0, int(analyser.first_sample(end_frame)) - analyser.window_length - self._first_sample)
+            spent = max(0, int(spectrograph.first_sample(end_frame)) - spectrograph.window_length - self._first_sample)
             self._samples, self._first_sample = samples[spent:], self._first_sample + spent

@@ -57,8 +57,8 @@ STANDARD_GRID = Grid(window_s=512 / 48_000, hop_s=0.005, low_hz=200, high_hz=11_
 
 def band_power(sound: Sound, grid: Grid) -> Floats:
     """The spectrogram of a whole sound: (bands, frames)."""
-    analyser = Analyser.of(grid, sound.sample_rate)
-    return analyser.power(sound.samples, 0, 0, analyser.frame_count(len(sound.samples)))
+    spectrograph = Spectrograph.of(grid, sound.sample_rate)
+    return spectrograph.power(sound.samples, 0, 0, spectrograph.frame_count(len(sound.samples)))
 
 
 @kernel
@@ -82,7 +82,7 @@ def pooled(power: Floats, factor: int) -> Floats:
     return means
 
 
-class Analyser:
+class Spectrograph:
     """Turns samples at one rate into power per hertz on one grid, averaged over the channels.
 
     Averaging power, not samples, keeps a signal that is inverted or missing in one channel.

@@ -38,8 +38,8 @@ def export(
     from birdseg_transforms.review.selection import Selection, parse_time, resolve_deployments, resolve_labels
 
     source = Lake.open(lake)
-    chosen = Table(table or (Table.PHRASES if source.settings.templates_id else Table.SEGMENTS))
-    if chosen is Table.PHRASES and not source.settings.templates_id:
+    chosen = Table(table or (Table.PHRASES if source.labels() else Table.SEGMENTS))
+    if chosen is Table.PHRASES and not source.labels():
         raise BirdsegError("the lake has no phrases: it was indexed without --templates")
     if label and table is DetectionTable.SEGMENTS:
         raise BirdsegError("segments have no class: --label goes with --table phrases")

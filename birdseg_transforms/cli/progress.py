@@ -1,63 +1,70 @@
 """The progress of `birdseg index`, on standard error: a bar on a terminal, and a line now and then in a log."""
 
+import logging
 import sys
-import threading
 import time
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from birdseg_transforms.cli.summaries import counted
-from birdseg_transforms.indexing.session import Observer
+from birdseg_transforms.indexing.progress import ADVANCED, PLANNED
 
 _LOG_EVERY_S = 60
 
 
-class ProgressBar(Observer):
-    def __init__(self, first_step: str) -> None:
-        console = Console(stderr=True)
-        columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-        self._bar = Progress(
-            *columns,
-            TimeRemainingColumn(),
-            console=console,
-            transient=True,
-            disable=not console.is_interactive,
-            refresh_per_second=4,
-            redirect_stdout=False,
-        )
-        self._task = self._bar.add_task(first_step, total=None)
-        self._lock = threading.Lock()
+@contextmanager
+def progress_bar(first_step: str) -> Iterator[None]:
+    console, log = Console(stderr=True), logging.getLogger("birdseg_transforms")
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    disable = not console.is_interactive
+    bar = Progress(
+        *columns, console=console, transient=True, disable=disable, refresh_per_second=4, redirect_stdout=False
+    )
+    log.addHandler(handler := _Handler(bar, first_step))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with nullcontext() if disable else bar:
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+        log.propagate = True
+
+
+class _Handler(logging.Handler):
+    def __init__(self, bar: Progress, first_step: str) -> None:
+        super().__init__()
+        self._bar, self._task = bar, bar.add_task(first_step, total=None)
         self._files, self._done_files, self._size = 0, 0, ""
         self._log_due = time.monotonic() + _LOG_EVERY_S
-        self._told_of_wait = False
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
-    def waiting(self, at_most_s: float) -> None:
-        if not self._told_of_wait:
-            self._told_of_wait = True
-            print(f"The last run did not end. Waiting up to {at_most_s:g} s to see if it is alive.", file=sys.stderr)
-
-    def planned(self, files: int, size_bytes: int) -> None:
-        self._files, self._size = files, decimal(size_bytes)
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg not in (PLANNED, ADVANCED):
+            print(record.getMessage(), file=sys.stderr)
+            return
+        amounts: Any = record.args
+        files, size_bytes = amounts
         # Files count too, and the last unit is never done, so that the bar moves for empty files and until the end.
-        self._bar.update(self._task, total=size_bytes + files + 1)
-        self.advanced(0, 0)
-
-    def advanced(self, files: int, size_bytes: int) -> None:
-        with self._lock:
+        if record.msg == PLANNED:
+            self._files, self._size = files, decimal(size_bytes)
+            self._bar.update(self._task, total=size_bytes + files + 1)
+        else:
             self._done_files += files
-            text = f"{self._done_files:,} of {counted(self._files, 'file')} ({self._size})"
-            self._bar.update(self._task, advance=size_bytes + files, description=text)
-            if self._bar.disable and time.monotonic() > self._log_due:
-                self._log_due = time.monotonic() + _LOG_EVERY_S
-                print(f"{text}, {self._bar.tasks[0].percentage:.0f}%", file=sys.stderr)
+            self._bar.advance(self._task, size_bytes + files)
+        text = f"{self._done_files:,} of {counted(self._files, 'file')} ({self._size})"
+        self._bar.update(self._task, description=text)
+        if self._bar.disable and time.monotonic() > self._log_due:
+            self._log_due = time.monotonic() + _LOG_EVERY_S
+            print(f"{text}, {self._bar.tasks[0].percentage:.0f}%", file=sys.stderr)

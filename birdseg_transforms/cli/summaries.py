@@ -5,7 +5,19 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from birdseg_transforms.analyser import BUILT_IN, DICTIONARY
+
 _MAX_TABLE_ROWS = 40
+_MAX_NAMED = 5
+_FILE_KINDS = {
+    "new": "new",
+    "changed": "changed",
+    "retried": "to retry",
+    "behind": "lacking a model",
+    "moved": "moved",
+    "unchanged": "unchanged",
+    "absent": "absent (in the lake, but not among these inputs)",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -33,11 +45,14 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Submitted run {summary['run_id']}. `birdseg status` shows how far it has come."
         return
     files = summary["files"]
-    kinds = {"new": "new", "changed": "changed", "retried": "to retry", "moved": "moved", "unchanged": "unchanged"}
-    yield "Files: " + ", ".join(f"{files[key]:,} {text}" for key, text in kinds.items() if files[key] or key == "new")
+    yield "Files: " + ", ".join(
+        f"{files[key]:,} {text}" for key, text in _FILE_KINDS.items() if files[key] or key == "new"
+    )
     if summary.get("dry_run"):
-        hours = summary["core_hours"]
-        cost = f"{hours:,.1f} core-hours" if hours >= 1 else f"{hours:.2g} core-hours ({duration_text(hours * 3600)})"
+        for model in summary["models"]:
+            share = _cost_text(model["core_hours"])
+            yield f"{_model_title(model)} would analyse {counted(model['files'], 'file')}, for its share of {share}"
+        cost = _cost_text(summary["core_hours"])
         yield f"Would read {decimal(files['pending_bytes'])}, in an estimated {cost}. Nothing was written."
         return
     indexed, lake, elapsed_s = summary["indexed"], summary["lake"], summary["elapsed_s"]
@@ -50,12 +65,29 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Gave {counted(summary['updated'], 'earlier recording')} a new time or deployment"
     if summary["unmatched_by_pattern"]:
         yield f"--deployment-pattern misses {counted(summary['unmatched_by_pattern'], 'recording')}: the folder is used"
-    yield from advice_lines(lake)
+    if count := summary["unlisted_deployments"]:
+        yield f"--deployments has no line for {counted(count, 'deployment')}"
+    if names := summary["unknown_deployments"]:
+        yield f"--deployments names what the lake has no recording of: {_some(names)}"
+    if count := summary["kept"]:
+        yield f"{counted(count, 'file')} could not be read. The earlier rows stay, and the next run tries again"
+    if damaged := summary["damaged"]:
+        yield f"Found damaged or missing, and wrote anew: {_some(damaged)}"
+    if copies := summary["set_aside"]:
+        yield f"Set aside: {_some(copies)}"
+    for model in summary["models"]:
+        if model["behind"]:
+            yield f"{_model_title(model)} has yet to analyse {counted(model['behind'], 'recording')}"
+    yield from advice_lines(lake, summary["models"])
     if lake["failed"] or lake["partial"]:
         yield "`birdseg status` lists the causes of failed and partial recordings"
 
 
-def advice_lines(totals: Mapping[str, Any]) -> Iterator[str]:
+def advice_lines(totals: Mapping[str, Any], models: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for model in models:
+        if model["kind"] == DICTIONARY and model["format_version"] == 1 and not model["replaced"]:
+            flags = "--upgrade" if model["name"] == BUILT_IN else "--upgrade --replace"
+            yield f"The lake's dictionary is from release 0.1, and misses many birds: index with {flags} to renew it"
     if count := totals["zone_unknown"]:
         yield f"start_time is null for {counted(count, 'recording')} in local time: run again with --timezone"
     if count := totals["with_unheard_labels"]:
@@ -66,14 +98,25 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     settings, last_run = status["settings"], status["last_run"]
     yield f"Lake: {printable(status['uri'])}"
     yield f"Holds {totals_text(status['lake'])}"
-    yield from advice_lines(status["lake"])
+    yield from advice_lines(status["lake"], status["models"])
     if last_run:
         yield f"The last whole run ended at {_minute(last_run['finished_at'])} UTC"
     if began := status["unfinished_run"]:
         yield f"The run that began at {_minute(began)} UTC has not finished. If it has died, run it again"
-    yield f"Dictionary: {settings['dictionary_id']} ({settings['method']}), threshold {settings['segment_threshold']}"
-    if settings["templates_id"]:
-        yield f"Templates: {settings['templates_id']}, threshold {settings['phrase_threshold']}"
+    if count := status["staged_files"]:
+        yield f"The rows of {counted(count, 'file')} are staged, and appear when their run publishes them"
+    if status["set_aside"]:
+        yield f"_birdseg/set-aside holds {counted(len(status['set_aside']), 'file')} of damaged or displaced rows"
+    for model in status["models"]:
+        state = (
+            ", and is being replaced" if model["replaced"] else f", {model['behind']:,} behind" * bool(model["behind"])
+        )
+        yield (
+            f"{_model_title(model)} ({model['id']}, {model['method']}, threshold {model['threshold']}) "
+            f"has covered {counted(model['recordings'], 'recording')}{state}"
+        )
+        if model["labels"]:
+            yield f"  Classes: {_some(model['labels'], _MAX_TABLE_ROWS)}"
     for name in ("channel", "timezone", "force_timezone", "deployment_pattern"):
         if settings[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {printable(str(settings[name]))}"
@@ -107,6 +150,18 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str
         yield "  ".join([*map(str.rjust, cells, widths), printable(last)])
     if len(rows) > _MAX_TABLE_ROWS:
         yield f"and {len(rows) - _MAX_TABLE_ROWS:,} more, which --json lists"
+
+
+def _model_title(model: Mapping[str, Any]) -> str:
+    return f"{model['kind'].capitalize()} {printable(model['name'])}"
+
+
+def _cost_text(hours: float) -> str:
+    return f"{hours:,.1f} core-hours" if hours >= 1 else f"{hours:.2g} core-hours ({duration_text(hours * 3600)})"
+
+
+def _some(names: Sequence[str], most: int = _MAX_NAMED) -> str:
+    return printable(", ".join(names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def _minute(time: str | None) -> str:

@@ -1,162 +1,106 @@
 """From stored files to rows: each recording is read and decoded once, for all its models."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-import pyarrow as pa
-
+from birdseg_transforms.analyser import Analyser
 from birdseg_transforms.audio.decoding import Audio, UnreadableAudio, open_audio
 from birdseg_transforms.audio.formats import is_litter, is_recording
 from birdseg_transforms.audio.shards import stream_shards
 from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.models import unpack
-from birdseg_transforms.indexing.reading import Advance, FileReader, Fingerprint, read_ahead
-from birdseg_transforms.lake.placement import Placement
-from birdseg_transforms.lake.rows import MEASURES, Rows, measures_of, recording_id
-from birdseg_transforms.lake.schemas import COUNT_COLUMNS, DETECTION_TABLES, SCHEMAS, Failure, Status, Table
-from birdseg_transforms.phrases.bank import TemplateBank
-from birdseg_transforms.segmentation.dictionary import Dictionary
-from birdseg_transforms.segmentation.segments import join_segments
+from birdseg_transforms.indexing.reading import FileReader, read_ahead
+from birdseg_transforms.lake.identity import Fingerprint
+from birdseg_transforms.lake.merging import metadata_columns
+from birdseg_transforms.lake.models import Model
+from birdseg_transforms.lake.rows import Result, failed, file_columns, measures_of
+from birdseg_transforms.lake.schemas import Failure, Status
 from birdseg_transforms.storage import StoredFile, Unavailable, file_name, path_of
-from birdseg_transforms.storage.containers import DamagedContainer, container_kind, members
+from birdseg_transforms.storage.containers import DamagedContainer, Member, NoRoom, container_kind, members
+
+Analysers = Sequence[tuple[Model, Analyser]]
 
 
-class _Result(NamedTuple):
-    row: dict[str, Any]
-    measures: dict[Table, pa.Table]
+def analyse(files: Iterable[StoredFile], analysers: Iterable[Analysers], channel: int | None) -> Iterator[list[Result]]:
+    """The recordings of each file, as its analysers see them.
 
-
-@dataclass(frozen=True)
-class Analysis:
-    """All that decides a recording's rows. A model that is None is not run."""
-
-    dictionary: bytes | None
-    templates: bytes | None
-    segment_threshold: float
-    phrase_threshold: float
-    channel: int | None
-    placement: Placement
-    indexed_at: datetime
-
-    def rows(self, files: Iterable[StoredFile], advance: Advance = lambda *_: None) -> Rows:
-        """Every file gets a row, whatever is wrong with it. Only a fault of storage itself is raised."""
-        dictionary = unpack(self.dictionary, Dictionary) if self.dictionary else None
-        bank = unpack(self.templates, TemplateBank) if self.templates else None
-        analyser = _Analyser(self, dictionary, bank)
+    Every file gets a row, whatever is wrong with it. Only a fault of storage itself is raised.
+    """
+    for reader, own in zip(read_ahead(files), analysers, strict=True):
         with one_blas_thread():
-            results = [result for reader in read_ahead(files, advance) for result in analyser.stored_file(reader)]
-        rows = [{**result.row, "deployment": "", "indexed_at": self.indexed_at} for result in results]
-        measures = {
-            table: pa.concat_tables(
-                [MEASURES[table].empty_table(), *(one.measures[table] for one in results if table in one.measures)]
-            ).combine_chunks()
-            for table in DETECTION_TABLES
-        }
-        return Rows(self.placement.apply(pa.Table.from_pylist(rows, SCHEMAS[Table.RECORDINGS])), measures)
+            results = _Analysis(own, channel).stored_file(reader)
+        yield results
 
 
 @dataclass(frozen=True)
-class _Analyser:
-    analysis: Analysis
-    dictionary: Dictionary | None
-    bank: TemplateBank | None
+class _Analysis:
+    analysers: Analysers
+    channel: int | None
 
-    def stored_file(self, reader: FileReader) -> list[_Result]:
+    def stored_file(self, reader: FileReader) -> list[Result]:
         try:
             with reader.open() as opened:
-                ends = Fingerprint(opened)
-                if container_kind(reader.file.uri):
-                    results = self._container(opened, reader)
-                else:
-                    results = [self._recording(opened, reader.file, reader.report)]
-                mark = ends.finish()
+                ends, file = Fingerprint(opened), reader.file
+                results = self._container(opened, file) if container_kind(file.uri) else [self._recording(opened, file)]
+                fingerprint = ends.finish()
         except Unavailable as error:
-            return [_failed(reader.file, Failure.UNAVAILABLE, f"unavailable: {error.reason}")]
-        for result in results:
-            result.row["fingerprint"] = mark
-        return results
+            return [failed(reader.file, Failure.UNAVAILABLE, f"unavailable: {error.reason}")]
+        return [result.with_row({"fingerprint": fingerprint}) for result in results]
 
-    def _container(self, opened: BinaryIO, reader: FileReader) -> list[_Result]:
-        container = reader.file
-        results: dict[str, _Result] = {}  # As in unpacking, the last member of a name wins.
+    def _container(self, opened: BinaryIO, container: StoredFile) -> list[Result]:
+        results: dict[str, Result] = {}  # As in unpacking, the last member of a name wins.
         try:
             for member in members(opened, container.uri):
                 file = container._replace(uri=member.uri, size_bytes=member.size_bytes)
                 name = path_of(member.uri).removeprefix(path_of(container.uri))
                 if container_kind(name) and not is_litter(name):
-                    results[file.uri] = _failed(file, Failure.CONTENT, "a container inside a container: unpack it")
-                if not is_recording(name):
-                    continue
-                try:
-                    with member.open() as inner:
-                        results[file.uri] = self._recording(inner, file, reader.report)
-                except DamagedContainer as damage:
-                    results[file.uri] = _failed(file, Failure.CONTENT, str(damage))
+                    results[file.uri] = failed(file, Failure.CONTENT, "a container inside a container: unpack it")
+                elif is_recording(name):
+                    results[file.uri] = self._member(member, file)
         except DamagedContainer as damage:
-            results[container.uri] = _failed(container, Failure.CONTENT, str(damage))
-        return list(results.values()) or [_failed(container, Failure.CONTENT, "the container holds no recordings")]
+            results[container.uri] = failed(container, Failure.CONTENT, str(damage))
+        return list(results.values()) or [failed(container, Failure.CONTENT, "the container holds no recordings")]
 
-    def _recording(self, opened: BinaryIO, file: StoredFile, report: Callable[[], None]) -> _Result:
+    def _member(self, member: Member, file: StoredFile) -> Result:
         try:
-            with open_audio(opened, file_name(file.uri), channel=self.analysis.channel) as audio:
-                return self._detect(audio, file, report)
+            with member.open() as opened:
+                ends = Fingerprint(opened)
+                return self._recording(opened, file).with_row({"member_fingerprint": ends.finish()})
+        except DamagedContainer as damage:
+            return failed(file, Failure.CONTENT, str(damage))
+        except NoRoom as lack:
+            return failed(file, Failure.UNAVAILABLE, f"unavailable: {lack}")
+
+    def _recording(self, opened: BinaryIO, file: StoredFile) -> Result:
+        try:
+            with open_audio(opened, file_name(file.uri), channel=self.channel) as audio:
+                return self._detect(audio, file)
         except UnreadableAudio as error:
-            return _failed(file, Failure.CONTENT, str(error))
+            return failed(file, Failure.CONTENT, str(error))
         except (BirdsegError, OSError):
             raise
         except Exception as error:  # One odd file must not stop every night's run.
-            return _failed(file, Failure.ERROR, f"internal error: {error!r:.300}")
+            return failed(file, Failure.ERROR, f"internal error: {error!r:.300}")
 
-    def _detect(self, audio: Audio, file: StoredFile, report: Callable[[], None]) -> _Result:
-        dictionary, bank = self.dictionary, self.bank
-        grids = {grid for model in (dictionary, bank) if model for grid in model.grids}
-        segments, phrases, duration_s = [], [], 0.0
+    def _detect(self, audio: Audio, file: StoredFile) -> Result:
+        grids = {grid for _, analyser in self.analysers for grid in analyser.grids}
+        parts: dict[str, list[Any]] = {model.id: [] for model, _ in self.analysers}
+        duration_s = 0.0
         for shard in stream_shards(audio.blocks(), audio.sample_rate, grids):
-            if dictionary:
-                segments.append(dictionary.segment_shard(shard, self.analysis.segment_threshold))
-            if bank:
-                phrases.append(bank.detect_shard(shard, self.analysis.phrase_threshold))
+            for model, analyser in self.analysers:
+                parts[model.id].append(analyser.detect_shard(shard, model.threshold))
             duration_s = shard.end_s
-            report()
-        found: dict[Table, Sequence[Any]] = {
-            Table.SEGMENTS: join_segments(segments),
-            Table.PHRASES: bank.join(phrases) if bank else [],
-        }
-        metadata, clock = audio.metadata, audio.metadata.clock
+        unheard = sorted(label for _, analyser in self.analysers for label in analyser.unheard(audio.sample_rate))
         row = {
-            **_identity(file),
-            **{COUNT_COLUMNS[table]: len(detections) for table, detections in found.items()},
+            **file_columns(file),
+            **{name: value for group in metadata_columns(audio.metadata) for name, value in group.items()},
             "status": Status.PARTIAL if audio.problem else Status.OK,
             "problem": audio.problem,
             "sample_rate": audio.sample_rate,
             "channels": audio.channels,
             "duration_s": duration_s,
-            "clock_time": clock and clock.time,
-            "clock_utc_offset_s": clock and clock.utc_offset_s,
-            "clock_source": clock and clock.source,
             "gaps": [gap._asdict() for gap in audio.gaps] or None,
-            "recorder_id": metadata.recorder_id,
-            "latitude": metadata.latitude,
-            "longitude": metadata.longitude,
-            "unheard_labels": (bank and bank.unheard(audio.sample_rate)) or None,
+            "unheard_labels": unheard or None,
         }
-        return _Result(
-            row, {table: measures_of(table, detections) for table, detections in found.items() if detections}
-        )
-
-
-def _identity(file: StoredFile) -> dict[str, Any]:
-    return {
-        "recording_id": recording_id(file.uri),
-        "uri": file.uri,
-        "size_bytes": file.size_bytes,
-        "source_version": file.version,
-    }
-
-
-def _failed(file: StoredFile, failure: Failure, problem: str) -> _Result:
-    counts = dict.fromkeys(COUNT_COLUMNS.values(), 0)
-    return _Result({**_identity(file), **counts, "status": Status.FAILED, "failure": failure, "problem": problem}, {})
+        return Result(row, {model.id: measures_of(model, one.join(parts[model.id])) for model, one in self.analysers})

@@ -52,9 +52,10 @@ def input_urls(inputs: Url | Iterable[Url]) -> list[str]:
     return [url if _on_web(url) else access_url(url) or canonical_uri(url) for url in urls]
 
 
-def sources_of(url: str) -> Iterator[Source]:
+def sources_of(url: str, *, as_entry: bool = False) -> Iterator[Source]:
+    """`as_entry` treats the input itself like a line of a manifest."""
     if not _may_be_manifest(url) or not (file := _file_at(url)):
-        yield Source([url])
+        yield Source([url], as_entry)
         return
     entries = read_manifest(file, _names_audio)
     while some := list(islice(entries, ENTRIES_PER_SOURCE)):
@@ -66,11 +67,6 @@ def files_of(source: Source) -> Iterator[StoredFile]:
     if not source.from_manifest:
         return chain.from_iterable(map(_match, source.urls))
     return chain.from_iterable(concurrently(_match_entry, source.urls, remote=not all(map(is_local, source.urls))))
-
-
-def may_reach(urls: Sequence[str], uri: str) -> bool:
-    """Whether these inputs can lead to a URI. A manifest or a pattern can lead anywhere."""
-    return any(uri.startswith(f"{url}/") or _may_be_manifest(url) or _MAGIC.search(url) for url in urls)
 
 
 def require_recordings(urls: Sequence[str]) -> None:

@@ -2,39 +2,67 @@
 
 import os
 import threading
-from typing import TypeVar, cast
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
 
+from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, Analyser, load_analyser
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.phrases.bank import TemplateBank
-from birdseg_transforms.segmentation.dictionary import Dictionary
-from birdseg_transforms.storage import Url, canonical_uri, read_bytes
+from birdseg_transforms.lake.models import Model
+from birdseg_transforms.storage import canonical_uri, file_name, read_bytes
 
-Model = TypeVar("Model", Dictionary, TemplateBank)
-
-_KEPT_MODELS = 8
-_unpacked: dict[tuple[type, int, int], object] = {}
+_ARROW_TYPES: dict[Any, str] = {float: "float64", int: "int64", str: "string", bool: "bool"}
 _unpacking = threading.Lock()
 
 
-def model_bytes(model: Model | Url | bytes, kind: type[Model]) -> bytes:
-    """The file of a model that is given in any form. Raises unless it is of the right kind."""
-    if isinstance(model, kind):
-        return model.to_bytes()
-    if isinstance(model, bytes):
-        data, source = model, "the model"
-    elif isinstance(model, str | os.PathLike):
-        data, source = read_bytes(model), canonical_uri(model)
-    else:
-        raise BirdsegError(f"expected a {kind.__name__} or its URL, not a {type(model).__name__}")
-    unpack(data, kind, source)
-    return data
+@dataclass(frozen=True)
+class Packed:
+    """A model's file. `source` says where it is from, and is empty if it was given as an object."""
+
+    kind: str
+    source: str = field(compare=False)
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, model: Any, kind: str) -> "Packed":
+        """From a URL or an analyser."""
+        if isinstance(model, Packed):
+            return model
+        if isinstance(model, str | os.PathLike):
+            return cls(kind, canonical_uri(model), read_bytes(model))
+        if getattr(getattr(model, "file", None), "kind", None) != kind:
+            raise BirdsegError(f"expected a {kind} or its URL, not a {type(model).__name__}")
+        return cls(kind, "", model.file.to_bytes())
+
+    @classmethod
+    def built_in(cls, method: str) -> "Packed":
+        folder = files("birdseg_transforms") / "segmentation" / "builtin"
+        return cls(DICTIONARY, BUILT_IN, (folder / f"{method}.dictionary").read_bytes())
 
 
-def unpack(data: bytes, kind: type[Model], source: str = "the model") -> Model:
-    # Bytes remember their hash, so this costs nothing for each recording, where comparing megabytes would.
-    key = kind, len(data), hash(data)
+def unpack(packed: Packed) -> Analyser:
     with _unpacking:
-        _unpacked[key] = model = _unpacked.pop(key, None) or kind.from_bytes(data, source)
-        if len(_unpacked) > _KEPT_MODELS:
-            del _unpacked[next(iter(_unpacked))]
-    return cast(Model, model)
+        return _unpacked(packed)
+
+
+@lru_cache(maxsize=64)
+def _unpacked(packed: Packed) -> Analyser:
+    return load_analyser(packed.kind, packed.data, packed.source or "the model")
+
+
+def describe(packed: Packed) -> Model:
+    """Raises unless the file is whole and of its kind."""
+    analyser = unpack(packed)
+    model_id = analyser.file.id
+    return Model(
+        id=model_id,
+        kind=packed.kind,
+        name=file_name(packed.source) or model_id,
+        format_version=analyser.file.version,
+        method=str(analyser.method),
+        table=analyser.table,
+        columns={one.name: _ARROW_TYPES[one.type] for one in fields(analyser.row_type)},
+        labels=list(analyser.labels),
+        cost=analyser.cost,
+    )

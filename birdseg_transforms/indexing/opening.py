@@ -1,35 +1,30 @@
-"""The first step of a run: agree on models and settings with the lake, and take it."""
+"""The first step of a run: agree on models and settings with the lake, and record them."""
 
+import json
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self, TypeVar
+from functools import cache
+from typing import Any
 
+from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, TEMPLATE_BANK
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.inputs import require_recordings
-from birdseg_transforms.indexing.models import model_bytes, unpack
+from birdseg_transforms.indexing.models import Packed, describe
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.lake import Lake, LakeSettings, Table
-from birdseg_transforms.lake.batches import Writer
-from birdseg_transforms.lake.catalog import BATCH_FILE, PLACEHOLDER, time_in_name
-from birdseg_transforms.lake.lease import Lease, LeaseLost
+from birdseg_transforms.lake.journal import Step, digest
+from birdseg_transforms.lake.layout import MODEL_FILES, read_if_there, time_in_name
+from birdseg_transforms.lake.models import Model, admit
+from birdseg_transforms.lake.placement import ZoneRequest
+from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
-from birdseg_transforms.phrases.bank import TemplateBank
-from birdseg_transforms.segmentation.dictionary import Dictionary
-from birdseg_transforms.storage import Url, canonical_uri, exists, file_name, is_folder, join, list_files, write_bytes
+from birdseg_transforms.storage import canonical_uri, read_bytes
 
-Value = TypeVar("Value")
-
-_REMEMBERED_RUNS = 20
+_REMEMBERED_ROOTS = 100
 # Rows made with different values of these cannot share a table.
-_FIXED_OPTIONS = {
-    "dictionary_id": "--dictionary",
-    "templates_id": "--templates",
-    "segment_threshold": "--segment-threshold",
-    "phrase_threshold": "--phrase-threshold",
-    "channel": "--channel",
-}
+_FIXED = ("segment_threshold", "phrase_threshold", "channel")
 
 
 def new_run_id() -> str:
@@ -38,134 +33,129 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """What a run was asked to do."""
+    """What a run was asked to do. `inputs` are empty if only the pipeline knows them."""
 
     run_id: str
     inputs: Sequence[str]
     lake_uri: str
     settings: Settings
+    deployments: Sequence[Mapping[str, Any]] | None = None
+
+    @property
+    def zone(self) -> ZoneRequest:
+        return ZoneRequest.of(self.settings.timezone, self.settings.force_timezone)
 
 
-class Models(NamedTuple):
-    dictionary: bytes | None
-    templates: bytes | None
+@dataclass(frozen=True)
+class Run:
+    """A job, with the lake as it will have it, and the files of the models to run.
 
-    @classmethod
-    def read(cls, dictionary: Dictionary | Url | bytes | None, templates: TemplateBank | Url | bytes | None) -> Self:
-        return cls(
-            model_bytes(dictionary, Dictionary) if dictionary else None,
-            model_bytes(templates, TemplateBank) if templates else None,
-        )
+    A run that `overwrites` leaves the stored lake alone until all its rows are staged.
+    """
 
+    job: Job
+    lake: Lake
+    files: Mapping[str, Packed]
+    overwrites: bool = False
 
-def plan_lake(job: Job, given: Models) -> tuple[Lake, Models]:
-    """The lake as this run will have it, and its models. Nothing is written."""
-    stored = Lake.find(job.lake_uri)
-    if stored and job.run_id in stored.run_ids:  # The runner is repeating this step.
-        if job.run_id != stored.run_ids[-1]:
-            raise LeaseLost("a later run has already used the lake")
-        return stored, _stored_models(stored)
-    if not stored:
-        _require_no_foreign_files(job.lake_uri)
-    _require_method(job.settings.method, given)
-    now = datetime.now(UTC)
-    if stored:
-        now = max(now, stored.indexed_at + timedelta(microseconds=1))
-    run_ids = (*(stored.run_ids if stored else ()), job.run_id)[-_REMEMBERED_RUNS:]
-    if not stored or job.settings.overwrite:
-        method = job.settings.method or (unpack(given.templates, TemplateBank).method if given.templates else None)
-        models = given._replace(dictionary=given.dictionary or Dictionary.default(method or Method.ADAPTIVE).to_bytes())
-        return Lake(job.lake_uri, _merged(job.settings, models, None), now, now, run_ids), models
-    settings = _merged(job.settings, given, stored.settings)
-    _require_agreement(settings, stored)
-    return replace(stored, settings=settings, indexed_at=now, run_ids=run_ids), _stored_models(stored)
+    def steps_to_store_models(self) -> list[Step]:
+        changed = (one for one, file in self.files.items() if file.data != read_if_there(self.lake.model_file(one)))
+        return [(f"{MODEL_FILES}/{one}", self.files[one].data) for one in changed]
 
 
-def open_lake(job: Job, given: Models, lease: Lease, on_wait: Callable[[float], None]) -> tuple[Lake, Models]:
+def open_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
     """Whatever can be refused is refused before the first write."""
-    lake, models = plan_lake(job, given)
-    require_recordings(job.inputs)
-    if job.settings.dry_run:
-        return lake, models
-    lease.acquire(on_wait)
-    lake, models = plan_lake(job, given)  # Another run may have finished while this one waited.
-    if lake.created_at == lake.indexed_at:
-        if not job.settings.overwrite and not Lake.find(lake.uri) and lake.batches():
-            raise BirdsegError(f"{lake.uri} has tables but has lost _birdseg/lake.json: restore it, or use --overwrite")
-        for model_id, data in zip((lake.settings.dictionary_id, lake.settings.templates_id), models, strict=True):
-            if model_id and data:
-                write_bytes(lake.model_file(model_id), data)
-    lease.check()
-    lake.save()
-    Writer.under(lease, lake).keep_tables_readable()
-    return lake, models
+    describer = cache(describer)
+    run = plan_run(job, given, describer)
+    if job.settings.dry_run or run.overwrites:
+        return run
+    with writing(job.lake_uri) as journal:
+        run = plan_run(job, given, describer)  # Another run may have changed the lake since.
+        if not run.overwrites:
+            for step in run.steps_to_store_models():
+                journal.commit([step])
+            journal.commit(steps_to_record(run.lake) if Lake.find(job.lake_uri) else steps_to_start(run.lake))
+    return run
 
 
-def _stored_models(lake: Lake) -> Models:
-    templates_id = lake.settings.templates_id
-    return Models.read(lake.model_file(lake.settings.dictionary_id), templates_id and lake.model_file(templates_id))
+def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
+    """Nothing is written."""
+    stored, asked = Lake.find(job.lake_uri), job.settings
+    now = max(datetime.now(UTC), stored.indexed_at + timedelta(microseconds=1)) if stored else datetime.now(UTC)
+    blank = Lake(job.lake_uri, LakeSettings(), now, now)
+    require_own_files(stored or blank, is_new=not stored)
+    holds_rows = bool(stored or blank.parts())
+    if holds_rows and not stored and not asked.overwrite and not Lake.find(job.lake_uri):
+        raise BirdsegError(f"{job.lake_uri} has tables but has lost _birdseg/lake.json: restore it, or use --overwrite")
+    if stored and not asked.overwrite:
+        run = _applied(job, stored, given, describer)
+    else:
+        run = _applied(job, blank, given, describer)
+        settings = [getattr(run.lake.settings, name) for name in _FIXED]
+        recipe = digest(json.dumps([sorted(job.inputs), sorted(run.files), settings]).encode())
+        if stored and stored.overwriting == recipe:
+            run = _applied(job, stored, given, describer)
+        else:
+            generation = digest(f"{stored and stored.generation} {recipe}".encode())[:8]
+            lake = replace(run.lake, generation=generation, overwriting=recipe if asked.overwrite else None)
+            run = replace(run, lake=lake, overwrites=holds_rows and asked.overwrite)
+    if job.inputs:
+        require_recordings(job.inputs)
+    roots = tuple(dict.fromkeys([*run.lake.roots, *map(canonical_uri, job.inputs)]))[-_REMEMBERED_ROOTS:]
+    return replace(run, lake=replace(run.lake, indexed_at=now, finished=False, roots=roots))
 
 
-def _merged(asked: Settings, models: Models, stored: LakeSettings | None) -> LakeSettings:
-    base = stored or LakeSettings(
-        Method.ADAPTIVE, "", None, DEFAULT_THRESHOLD, DEFAULT_THRESHOLD, None, None, False, None
-    )
-    dictionary = unpack(models.dictionary, Dictionary) if models.dictionary else None
-    timezone = _either(asked.timezone, base.timezone) or None
-    settings = LakeSettings(
-        method=Method(dictionary.method if dictionary else asked.method or base.method),
-        dictionary_id=dictionary.id if dictionary else base.dictionary_id,
-        templates_id=unpack(models.templates, TemplateBank).id if models.templates else base.templates_id,
-        segment_threshold=_either(asked.segment_threshold, base.segment_threshold),
-        phrase_threshold=_either(asked.phrase_threshold, base.phrase_threshold),
-        channel=_either(asked.channel, base.channel),
-        timezone=timezone,
-        force_timezone=_either(asked.force_timezone, base.force_timezone and bool(timezone)),
-        deployment_pattern=_either(asked.deployment_pattern, base.deployment_pattern) or None,
-    )
-    settings.placement.check()
-    return settings
+def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[[Packed], Model]) -> Run:
+    """The job's settings, deployments and models, on top of the lake's."""
+    asked, files = job.settings, {}
+    lake = replace(lake, deployments=lake.deployments if job.deployments is None else job.deployments)
+    lake = replace(lake, settings=_settings(job, lake))
+    thresholds = {DICTIONARY: lake.settings.segment_threshold, TEMPLATE_BANK: lake.settings.phrase_threshold}
+
+    def joining(packed: Packed) -> Model:
+        model = describer(packed)
+        if asked.method and model.kind in thresholds and model.method != asked.method:
+            raise BirdsegError(
+                f"{model} was trained with --method {model.method}, which contradicts --method {asked.method}"
+            )
+        files[model.id] = packed
+        return replace(model, threshold=thresholds.get(model.kind, DEFAULT_THRESHOLD))
+
+    named = [joining(packed) for packed in given]
+    models = admit(lake.models, named, may_replace=asked.replace)
+    if not any(model.kind == DICTIONARY for model in named):
+        old = lake.model(lake.settings.dictionary_id) if lake.models else None
+        method = asked.method or next(
+            (one.method for one in (old, *named) if one and one.method in (*Method,)), Method.ADAPTIVE
+        )
+        upgrades = asked.upgrade and old is not None and (old.name == BUILT_IN or asked.replace)
+        if not old or old.method != method or upgrades:
+            models = admit(models, [joining(Packed.built_in(method))], may_replace=asked.replace or upgrades)
+    for model in models:
+        if model.current and model.id not in files:
+            files[model.id] = Packed(model.kind, lake.model_file(model.id), read_bytes(lake.model_file(model.id)))
+    return Run(job, lake.with_models(models), files)
 
 
-def _either(asked: Value | None, stored: Value) -> Value:
-    return stored if asked is None else asked
-
-
-def _require_method(method: Method | None, given: Models) -> None:
-    found = {
-        "the dictionary was": unpack(given.dictionary, Dictionary).method if given.dictionary else method,
-        "the templates were": unpack(given.templates, TemplateBank).method if given.templates else method,
-    }
-    for model, own_method in found.items():
-        if method and own_method != method:
-            raise BirdsegError(f"{model} trained with --method {own_method}, which contradicts --method {method}")
-
-
-def _require_agreement(settings: LakeSettings, lake: Lake) -> None:
-    def shown(settings: LakeSettings, name: str) -> str:
-        return "none" if getattr(settings, name) is None else str(getattr(settings, name))
-
+def _settings(job: Job, lake: Lake) -> LakeSettings:
+    asked, stored = job.settings, lake.settings
+    values = {name: value for name in _FIXED if (value := getattr(asked, name)) is not None}
     differences = [
-        f"{option} {shown(lake.settings, name)}, not {shown(settings, name)}"
-        for name, option in {"method": "--method", **_FIXED_OPTIONS}.items()
-        if getattr(settings, name) != getattr(lake.settings, name)
+        f"--{name.replace('_', '-')} {'none' if getattr(stored, name) is None else getattr(stored, name)}, not {value}"
+        for name, value in values.items()
+        if value != getattr(stored, name)
+        and (lake.models_of(Table.PHRASES) if name == "phrase_threshold" else lake.models)
     ]
     if differences:
         raise BirdsegError(
             f"{lake.uri} was made with {'; '.join(differences)}. Leave that out to go on as before, "
             "choose another --output, or add --overwrite to discard its rows and start again"
         )
-
-
-def _require_no_foreign_files(lake_uri: str) -> None:
-    """Other files may lie beside the tables. Among them, they would be read as rows."""
-    for folder in (lake_uri, *(join(lake_uri, table) for table in Table)):
-        if not is_folder(folder) and exists(folder):
-            raise BirdsegError(
-                f"{canonical_uri(folder)} is a file, where a lake needs a folder: choose another --output"
-            )
-    for table in Table:
-        for file in list_files(join(lake_uri, table)):
-            name = file_name(file.uri)
-            if not (BATCH_FILE.fullmatch(name) or name == f"{PLACEHOLDER}.parquet" or name.startswith(".")):
-                raise BirdsegError(f"{lake_uri} is not a lake, and already holds {file.uri}: choose another --output")
+    zone, forced = job.zone
+    if forced and not ((stored.timezone if zone is None else zone) or any(one["timezone"] for one in lake.deployments)):
+        raise BirdsegError("--force-timezone needs a --timezone")
+    if not lake.models:
+        values |= {"timezone": zone or None, "force_timezone": bool(zone and forced)}
+    if asked.deployment_pattern is not None:
+        values["deployment_pattern"] = asked.deployment_pattern or None
+    return replace(stored, **values)

@@ -2,10 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import TypeVar
 
 from birdseg_transforms.audio.formats import suffix
 from birdseg_transforms.storage import StoredFile, path_of
+
+Item = TypeVar("Item")
 
 # Below this, starting on another worker costs more than it saves.
 MIN_BATCH_WORK = 16e6
@@ -19,16 +22,15 @@ def work_of(file: StoredFile) -> int:
     return _WORK_PER_FILE + file.size_bytes * _WORK_PER_BYTE.get(suffix(path_of(file.uri)), 1)
 
 
-def pack(files: Iterable[StoredFile], workers: int, max_work: float) -> list[list[StoredFile]]:
+def pack(weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
     """Batches, heaviest first, in a number that keeps every worker busy. Neighbouring small files stay together."""
-    weighed = [(work_of(file), file) for file in sorted(files, key=lambda file: file.uri)]
     total = sum(work for work, _ in weighed)
     count = workers * math.ceil(total / max_work / workers)
     count = min(count, len(weighed), math.ceil(total / min(MIN_BATCH_WORK, max_work)))
     if not count:
         return []
     large = total / count * _LARGE_SHARE
-    batches: list[list[StoredFile]] = [[] for _ in range(count)]
+    batches: list[list[Item]] = [[] for _ in range(count)]
 
     loads = [(0, index) for index in range(count)]
     for work, file in sorted((one for one in weighed if one[0] > large), key=lambda one: -one[0]):
@@ -47,16 +49,3 @@ def pack(files: Iterable[StoredFile], workers: int, max_work: float) -> list[lis
         total -= load
         final_loads[index] = load
     return [batches[index] for index in sorted(final_loads, key=lambda index: -final_loads[index]) if batches[index]]
-
-
-def runs_of(files: Sequence[StoredFile], work: float) -> Iterator[list[StoredFile]]:
-    """Consecutive files, in runs that end as soon as they amount to `work`."""
-    run, load = [], 0
-    for file in files:
-        run.append(file)
-        load += work_of(file)
-        if load >= work:
-            yield run
-            run, load = [], 0
-    if run:
-        yield run

@@ -1,5 +1,6 @@
 """The options of a run. The command line, the transforms and YAML all take their fields from here."""
 
+import re
 from dataclasses import dataclass
 
 from birdseg_transforms.errors import BirdsegError
@@ -17,8 +18,11 @@ class Settings:
     timezone: str | None = None
     force_timezone: bool | None = None
     deployment_pattern: str | None = None
+    replace: bool = False
+    upgrade: bool = False
     retry_failed: bool = False
     moved: bool = False
+    verify: bool = False
     overwrite: bool = False
     dry_run: bool = False
     # About a day of 48 kHz WAV: from seconds to a few minutes of work, and a few MB of Parquet.
@@ -34,3 +38,7 @@ class Settings:
             raise BirdsegError(f"--channel counts from 1, so it cannot be {self.channel}")
         if not self.batch_mb > 0:
             raise BirdsegError(f"--batch-mb must be above 0, not {self.batch_mb}")
+        try:
+            re.compile(self.deployment_pattern or "")
+        except re.error as error:
+            raise BirdsegError(f"--deployment-pattern is not a regular expression: {error}") from None

@@ -63,6 +63,10 @@ def _split_rows(text: str, delimiter: str, first_line: int, *, quoting: bool) ->
     return rows
 
 
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
 def unguarded(cell: str) -> str:
     return cell[1:] if _GUARDED_FORMULA.match(cell) else cell
 
@@ -93,4 +97,4 @@ class Numbers:
         return number
 
     def optional(self, row: Row, column: int | None, what: str) -> float | None:
-        return None if column is None or row.cell(column).lower() in _MISSING else self.required(row, column, what)
+        return None if column is None or is_missing(row.cell(column)) else self.required(row, column, what)

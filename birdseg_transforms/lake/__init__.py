@@ -1,4 +1,4 @@
-"""The three Parquet tables: their schemas, how batches are committed to them, and reading them back."""
+"""The Parquet tables: their schemas, how rows are staged and published, and reading them back."""
 
 from birdseg_transforms.lake.catalog import Lake, LakeSettings
 from birdseg_transforms.lake.schemas import SCHEMAS, Table

@@ -1,80 +1,76 @@
-"""A lake's record of itself, and its files."""
+"""A lake's record of itself, and reading its tables."""
 
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser, load_analyser
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.lake import parquet
-from birdseg_transforms.lake.placement import Placement
-from birdseg_transforms.lake.schemas import SCHEMAS, Table
-from birdseg_transforms.method import Method
-from birdseg_transforms.storage import (
-    Missing,
-    StoredFile,
-    Url,
-    canonical_uri,
-    join,
-    list_files,
-    read_bytes,
-    write_bytes,
+from birdseg_transforms.lake import journal, parquet
+from birdseg_transforms.lake.format1 import upgraded_record
+from birdseg_transforms.lake.layout import (
+    CATALOG,
+    LAST_RUN,
+    LEDGERS,
+    MODEL_FILES,
+    Part,
+    list_parts,
+    part_name,
+    part_path,
+    read_if_there,
+    time_in_name,
 )
+from birdseg_transforms.lake.models import Model, some_of
+from birdseg_transforms.lake.schemas import COUNT_COLUMNS, SCHEMAS, Status, Table, detection_schema
+from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
+from birdseg_transforms.storage import Url, canonical_uri, join, read_bytes
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.bank import TemplateBank
     from birdseg_transforms.segmentation.dictionary import Dictionary
 
-FORMAT_VERSION = 1
-OWN_FOLDER = "_birdseg"
-LAST_RUN = "last_run.json"
-# DuckDB and BigQuery refuse a table without files, so an empty table holds this one, with no rows.
-PLACEHOLDER = "empty"
-BATCH_FILE = re.compile(r"(\d{8}T\d{12}Z-[0-9a-f]{16})\.parquet")
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class LakeSettings:
-    """What every row of a lake was made with."""
+    """`templates_id` is the bank that joined last. `timezone` is set while all deployments share one."""
 
-    method: Method
-    dictionary_id: str
-    templates_id: str | None
-    segment_threshold: float
-    phrase_threshold: float
-    channel: int | None
-    timezone: str | None
-    force_timezone: bool
-    deployment_pattern: str | None
-
-    @property
-    def placement(self) -> Placement:
-        return Placement(self.timezone, self.force_timezone, self.deployment_pattern)
-
-
-class Batch(NamedTuple):
-    """The files of one commit, as listed. The `recordings` file is its mark. Names sort by age."""
-
-    name: str
-    files: Mapping[Table, StoredFile]
+    method: Method = Method.ADAPTIVE
+    dictionary_id: str = ""
+    templates_id: str | None = None
+    segment_threshold: float = DEFAULT_THRESHOLD
+    phrase_threshold: float = DEFAULT_THRESHOLD
+    channel: int | None = None
+    timezone: str | None = None
+    force_timezone: bool = False
+    deployment_pattern: str | None = None
 
 
 @dataclass(frozen=True)
 class Lake:
-    """`indexed_at` and the last of `run_ids` belong to the run that began last."""
-
     uri: str
     settings: LakeSettings
     created_at: datetime
+    # When the last run began, and whether it has ended.
     indexed_at: datetime
-    run_ids: tuple[str, ...] = ()
-    roots: tuple[str, ...] = ()
+    finished: bool = True
+    # It changes with `--overwrite`, and keeps rows that were staged for another lake out of this one.
+    generation: str = ""
+    # What an unfinished `--overwrite` asked for, so that the same command carries on.
+    overwriting: str | None = None
+    models: Sequence[Model] = ()
+    # The model behind each table's rows in the batches of format 1.
+    format_1_models: Mapping[str, str] = field(default_factory=dict)
+    deployments: Sequence[Mapping[str, Any]] = ()
+    roots: Sequence[str] = ()
+    # The states of parts that were read and found intact.
+    checked: Sequence[str] = ()
 
     @classmethod
     def open(cls, url: Url) -> Self:
@@ -85,64 +81,91 @@ class Lake:
     @classmethod
     def find(cls, url: Url) -> Self | None:
         uri = canonical_uri(url)
-        record_uri = join(uri, OWN_FOLDER, "lake.json")
-        try:
-            record = json.loads(read_bytes(record_uri))
-            if record["format_version"] > FORMAT_VERSION:
-                raise BirdsegError(f"{uri} has format version {record['format_version']}: upgrade birdseg to use it")
-            settings = LakeSettings(**{**record["settings"], "method": Method(record["settings"]["method"])})
-            times = (datetime.fromisoformat(record[name]) for name in ("created_at", "indexed_at"))
-            return cls(uri, settings, next(times), next(times), tuple(record["run_ids"]), tuple(record["roots"]))
-        except Missing:
+        if (data := journal.unwritten(uri).get(CATALOG) or read_if_there(join(uri, CATALOG))) is None:
             return None
-        except (KeyError, TypeError, ValueError) as error:
-            raise BirdsegError(f"{record_uri} is damaged: restore it, or delete it and use --overwrite") from error
+        try:
+            record = json.loads(data)
+            if (version := record.pop("format_version")) > FORMAT_VERSION:
+                raise BirdsegError(f"{uri} has format version {version}: upgrade birdseg to use it")
+            record = upgraded_record(uri, record) if version == 1 else record
+            record["settings"] = LakeSettings(**{**record["settings"], "method": Method(record["settings"]["method"])})
+            record["models"] = tuple(Model(**model) for model in record["models"])
+            record |= {name: datetime.fromisoformat(record[name]) for name in ("created_at", "indexed_at")}
+            return cls(uri, **record)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise BirdsegError(
+                f"{join(uri, CATALOG)} is damaged: restore it, or delete it and use --overwrite"
+            ) from error
 
-    def save(self) -> None:
+    def to_bytes(self) -> bytes:
         record = {"format_version": FORMAT_VERSION, **asdict(self)}
         del record["uri"]
-        write_bytes(self.own_file("lake.json"), json.dumps(record, indent=2, default=datetime.isoformat).encode())
+        return json.dumps(record, indent=1, default=datetime.isoformat).encode()
+
+    def with_models(self, models: Iterable[Model]) -> Self:
+        models = tuple(models)
+        latest = {model.kind: model for model in models if model.current}
+        dictionary, bank = latest[DICTIONARY], latest.get(TEMPLATE_BANK)
+        named: Any = {
+            "method": Method(dictionary.method),
+            "dictionary_id": dictionary.id,
+            "templates_id": bank and bank.id,
+        }
+        return replace(self, models=models, settings=replace(self.settings, **named))
+
+    @property
+    def tables(self) -> dict[str, pa.Schema]:
+        """The tables of detections."""
+        own = {model.table: detection_schema(model.table, model.columns) for model in self.models}
+        return {table: SCHEMAS[table] for table in COUNT_COLUMNS} | own
+
+    def models_of(self, table: str) -> list[Model]:
+        return [model for model in self.models if model.table == table]
+
+    def labels(self, table: str = Table.PHRASES) -> list[str]:
+        """The classes that some recording may have been searched for."""
+        return list(dict.fromkeys(label for model in self.models_of(table) for label in model.labels))
+
+    def model(self, name: str) -> Model:
+        """By its id, or by its file's name with or without the suffix."""
+        named = [model for model in self.models if name in (model.id, model.name, model.name.rpartition(".")[0])]
+        if len(named) == 1:
+            return named[0]
+        choices = ", ".join(map(str, named or self.models))
+        raise BirdsegError(
+            f"the lake has {'more than one' if named else 'no'} model {name!r}. Give the id of one of {choices}"
+        )
+
+    def model_file(self, model_id: str) -> str:
+        return join(self.uri, MODEL_FILES, model_id)
+
+    def load(self, model: Model) -> Analyser:
+        return load_analyser(model.kind, read_bytes(self.model_file(model.id)), self.model_file(model.id))
+
+    def dictionary(self) -> "Dictionary":
+        return cast("Dictionary", self.load(self.model(self.settings.dictionary_id)))
+
+    def templates(self, name: str | None = None) -> "TemplateBank | None":
+        """The bank of that name. The name may be left out while the lake has no more than one."""
+        banks = [self.model(name)] if name else [model for model in self.models_of(Table.PHRASES) if model.current]
+        if len(banks) > 1:
+            raise BirdsegError(f"the lake has several template banks: name one of {some_of([b.name for b in banks])}")
+        return cast("TemplateBank", self.load(banks[0])) if banks else None
 
     def last_run(self) -> dict[str, Any] | None:
         """The summary of the last run that finished."""
         try:
-            return dict(json.loads(read_bytes(self.own_file(LAST_RUN))))
-        except (Missing, ValueError):
+            return dict(json.loads(read_if_there(join(self.uri, LAST_RUN)) or b""))
+        except ValueError:
             return None
 
-    def dictionary(self) -> "Dictionary":
-        # The models' modules import numba, which reading a table should not wait for.
-        from birdseg_transforms.segmentation.dictionary import Dictionary
+    def parts(self) -> list[Part]:
+        """As they will be once an interrupted publish is finished."""
+        return list_parts(self.uri, [Table.RECORDINGS, *self.tables], journal.unwritten(self.uri))
 
-        return Dictionary.load(self.model_file(self.settings.dictionary_id))
-
-    def templates(self) -> "TemplateBank | None":
-        from birdseg_transforms.phrases.bank import TemplateBank
-
-        return TemplateBank.load(self.model_file(self.settings.templates_id)) if self.settings.templates_id else None
-
-    def own_file(self, name: str) -> str:
-        return join(self.uri, OWN_FOLDER, name)
-
-    def model_file(self, model_id: str) -> str:
-        return self.own_file(f"models/{model_id}")
-
-    def table_file(self, table: Table, name: str) -> str:
-        return join(self.uri, table, f"{name}.parquet")
-
-    def batches(self) -> list[Batch]:
-        """Committed or not, oldest first. Files that birdseg did not name are left out."""
-        files: dict[str, dict[Table, StoredFile]] = defaultdict(dict)
-        for table in Table:
-            folder = canonical_uri(join(self.uri, table))
-            for file in list_files(folder):
-                if named := BATCH_FILE.fullmatch(file.uri, len(folder) + 1):
-                    files[named[1]][table] = file
-        return [Batch(name, files[name]) for name in sorted(files)]
-
-    def mark_of(self, batch: Batch) -> StoredFile | None:
-        """None if it is not committed, or dates from before `--overwrite` and only waits to be removed."""
-        return batch.files.get(Table.RECORDINGS) if batch.name >= time_in_name(self.created_at) else None
+    def is_discarded(self, part: Part) -> bool:
+        """Whether it is a batch of format 1 from before an `--overwrite`."""
+        return part.is_format_1 and part.name < time_in_name(self.created_at)
 
     def scan(
         self,
@@ -150,44 +173,69 @@ class Lake:
         columns: Sequence[str] | None = None,
         where: pc.Expression | None = None,
         *,
-        batches: Iterable[Batch] | None = None,
+        parts: Iterable[Part] | None = None,
     ) -> Iterator[pa.RecordBatch]:
-        """Stream a table's committed rows. A recording's rows follow one another, in one file.
+        """Stream a table's rows. A recording's rows follow one another.
 
         `where` may use any column, and costs least if it needs none but those asked for.
         """
-        table = Table(table)
-        names = list(columns or SCHEMAS[table].names)
-        needed = [name for name in SCHEMAS[table].names if name in (*names, "recording_id") or name in str(where)]
-        for batch in self.batches() if batches is None else batches:
-            if table in batch.files and self.mark_of(batch):
-                for rows in _committed_rows(batch, table, needed):
-                    yield from (rows if where is None else rows.filter(where)).select(names).to_batches()
+        schema = self.schema(table)
+        names = list(columns or schema.names)
+        needed = pa.schema(
+            one for one in schema if one.name in (*names, "recording_id", "status") or one.name in str(where)
+        )
+        if table in (Table.MODELS, Table.DEPLOYMENTS):
+            stored = parquet.salvage(read_if_there(join(self.uri, part_path(table, part_name(0)))), needed)
+        else:
+            chosen = self.parts() if parts is None else parts
+            stored = (rows for part in chosen for rows in self._rows_in(part, table, needed))
+        for rows in stored:
+            yield from (rows if where is None else rows.filter(where)).select(names).to_batches()
 
     def read(
         self, table: Table | str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
     ) -> pa.Table:
         """`scan`, gathered in memory."""
-        schema = SCHEMAS[Table(table)]
+        schema = self.schema(table)
         return pa.Table.from_batches(
             self.scan(table, columns, where), pa.schema(map(schema.field, columns or schema.names))
         )
 
+    def schema(self, table: str) -> pa.Schema:
+        if not (schema := {**SCHEMAS, **self.tables}.get(table)):
+            raise BirdsegError(f"the lake has no table {table!r}")
+        own = self.deployments[0] if table == Table.DEPLOYMENTS and self.deployments else {}
+        return pa.schema([*schema, *((name, pa.string()) for name in own if name not in schema.names)])
 
-def time_in_name(time: datetime) -> str:
-    return f"{time:%Y%m%dT%H%M%S%f}Z"
+    def with_format_1_models(self, rows: pa.Table, table: str) -> pa.Table:
+        """Rows of format 1, with the column that names their models filled in."""
+        name = "models" if table == Table.RECORDINGS else "model"
+        if name not in rows.column_names:
+            return rows
+        if table == Table.RECORDINGS:
+            lists = pa.array([sorted(self.format_1_models.values()), []], rows.field(name).type)
+            values = lists.take(pc.equal(rows["status"], Status.FAILED.value).cast(pa.int8()))
+        else:
+            values = pa.repeat(self.format_1_models.get(table, ""), len(rows))
+        return rows.set_column(rows.column_names.index(name), rows.field(name), values)
 
-
-def _committed_rows(batch: Batch, table: Table, columns: Sequence[str]) -> Iterator[pa.Table]:
-    schema = pa.schema(map(SCHEMAS[table].field, columns))
-    try:
-        file = parquet.open_file(batch.files[table].uri)
-        mark = file if table is Table.RECORDINGS else parquet.open_file(batch.files[Table.RECORDINGS].uri)
-        committed = mark.read(["recording_id"], use_threads=False)["recording_id"].combine_chunks()
-        for group in range(file.num_row_groups):
-            rows = parquet.conformed(file.read_row_group(group, columns, use_threads=False), schema)
-            yield rows.filter(pc.is_in(rows["recording_id"], committed))
-    except Missing:
-        return  # A run has dropped the batch since it was listed.
-    except (OSError, ValueError) as error:
-        raise BirdsegError(f"{batch.files[table].uri} is damaged: `birdseg index` will replace it") from error
+    def _rows_in(self, part: Part, table: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        if self.is_discarded(part) or not {Table.RECORDINGS, LEDGERS} & part.files.keys():
+            return
+        folder: str = Table.RECORDINGS
+        try:
+            file = parquet.open_file(part.read(folder))
+            listed = file.read(["recording_id", *COUNT_COLUMNS.values()], use_threads=False)
+            if table != Table.RECORDINGS:
+                if table not in part.files and not (
+                    table in COUNT_COLUMNS and pc.sum(listed[COUNT_COLUMNS[table]]).as_py()
+                ):
+                    return
+                file = parquet.open_file(part.read(folder := table))
+            for group in range(file.num_row_groups):
+                rows = parquet.read(file, schema, group)
+                rows = rows.filter(pc.is_in(rows["recording_id"], listed["recording_id"].combine_chunks()))
+                yield self.with_format_1_models(rows, table) if part.is_format_1 else rows
+        except parquet.DAMAGE as error:
+            uri = join(self.uri, part_path(folder, part.name))
+            raise BirdsegError(f"{uri} is damaged or missing: `birdseg index --verify` repairs it") from error

@@ -2,74 +2,119 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
-from functools import cached_property
+from datetime import datetime, timedelta, timezone
+from functools import cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-import pyarrow as pa
-
-from birdseg_transforms.audio.timing import Clock, Start, parse_zone, start_of
-from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.lake.rows import with_columns
+from birdseg_transforms.audio.timing import Clock, offset_at, parse_zone, start_of
+from birdseg_transforms.lake.deployments import DeploymentList
+from birdseg_transforms.lake.rows import Row
 from birdseg_transforms.storage.uris import path_of, unchained
 
+# A recorder whose clock was reset counts from 2000 or earlier. Such a time says nothing of when it was put out.
+FIRST_SET_TIME = datetime(2001, 1, 1)
 
-@dataclass(frozen=True)
-class Placement:
-    """`set_at` gives each deployment's earliest clock time, which picks the offset of a zone with daylight saving."""
+_zone_named = cache(parse_zone)
+
+
+class Zone(NamedTuple):
+    """The ledger's columns for a recording's zone. The offset is None until it is settled, or if it cannot vary."""
 
     timezone: str | None = None
     force_timezone: bool = False
-    deployment_pattern: str | None = None
-    set_at: Mapping[str, datetime] = field(default_factory=dict)
+    zone_offset_s: int | None = None
 
-    def check(self) -> None:
-        if self.zone is None and self.force_timezone:
-            raise BirdsegError("--force-timezone needs a --timezone")
-        try:
-            re.compile(self.deployment_pattern or "")
-        except re.error as error:
-            raise BirdsegError(f"--deployment-pattern is not a regular expression: {error}") from None
 
-    @cached_property
-    def zone(self) -> tzinfo | None:
-        return parse_zone(self.timezone) if self.timezone else None
+class ZoneRequest(NamedTuple):
+    """What a run asks for its deployments. None keeps what they have, and an empty text clears it."""
 
-    @property
-    def offset_varies(self) -> bool:
-        return isinstance(self.zone, ZoneInfo)
+    timezone: str | None = None
+    force_timezone: bool | None = None
 
-    def apply(self, recordings: pa.Table) -> pa.Table:
-        deployments = self._deployments(recordings)
-        clocks = zip(
-            *recordings.select(["clock_time", "clock_utc_offset_s", "clock_source"]).to_pydict().values(), strict=True
+    @classmethod
+    def of(cls, timezone: str | None, force_timezone: bool | None) -> "ZoneRequest":
+        """With the zone as a user typed it."""
+        return cls(timezone and str(parse_zone(timezone)), force_timezone)
+
+
+def deployment_of(uri: str, pattern: str | None) -> str:
+    return pattern_match(uri, pattern) or posixpath.dirname(path_of(uri))
+
+
+def pattern_match(uri: str, pattern: str | None) -> str | None:
+    """The group called `deployment`, or else the first group, or else all that matched."""
+    found = re.search(pattern, unchained(uri)) if pattern else None
+    return found[found.re.groupindex.get("deployment", min(1, found.re.groups))] if found else None
+
+
+def offset_varies(zone_name: str | None) -> bool:
+    return bool(zone_name) and isinstance(_zone_named(zone_name), ZoneInfo)
+
+
+@dataclass
+class Placement:
+    """A recording keeps its zone until the list or a run gives its deployment another.
+
+    A new one takes its deployment's zone, and a new deployment takes `default`. Recorders do not follow daylight
+    saving, so a named zone gives the offset that held when the deployment began. While `settling`, that becomes final.
+    """
+
+    pattern: str | None = None
+    default: Zone = field(default_factory=Zone)
+    listed: DeploymentList = field(default_factory=DeploymentList)
+    asked: dict[str, ZoneRequest] = field(default_factory=dict)
+    settling: bool = False
+    _zones: dict[str, Zone] = field(default_factory=dict)
+    _offsets_s: dict[tuple[str, str | None], int] = field(default_factory=dict)
+    _began: dict[str, datetime] = field(default_factory=dict)
+
+    def note_zone(self, deployment: str, zone: Zone) -> None:
+        if not self._zones.get(deployment, Zone()).timezone:
+            self._zones[deployment] = zone
+        if zone.zone_offset_s is not None:
+            self._offsets_s.setdefault((deployment, zone.timezone), zone.zone_offset_s)
+
+    def note_time(self, deployment: str, clock_time: datetime | None) -> None:
+        if clock_time and clock_time >= FIRST_SET_TIME:
+            self._began[deployment] = min(clock_time, self._began.get(deployment, clock_time))
+
+    def renew_default(self) -> None:
+        """It is the zone that all deployments share, those of the list aside. If they differ, none is guessed."""
+        unlisted = [name for name in self._zones.keys() | self.asked if not self._listed_zone(name)]
+        if zones := {self.zone_of(name, Zone())._replace(zone_offset_s=None) for name in unlisted}:
+            self.default = zones.pop() if len(zones) == 1 else Zone()
+
+    def zone_of(self, deployment: str, own: Zone) -> Zone:
+        had = own if own.timezone else self._zones.get(deployment, self.default)
+        asked = self.asked.get(deployment, ZoneRequest())
+        name = self._listed_zone(deployment) or (had.timezone if asked.timezone is None else asked.timezone)
+        if not name:
+            return Zone()
+        stays_forced = had.force_timezone and (name == had.timezone or deployment in self._zones)
+        forced = stays_forced if asked.force_timezone is None else asked.force_timezone
+        offset_s = own.zone_offset_s if name == own.timezone else None
+        if offset_s is None and offset_varies(name):
+            offset_s = self._offsets_s.get((deployment, name))
+            if offset_s is None and self.settling and deployment in self._began:
+                offset_s = offset_at(_zone_named(name), self._began[deployment])
+        return Zone(name, bool(forced), offset_s)
+
+    def place(self, row: Row) -> Row:
+        """The columns that say where and when."""
+        deployment = deployment_of(row["uri"], self.pattern)
+        zone = self.zone_of(deployment, Zone(*map(row.get, Zone._fields)))  # type: ignore[arg-type]
+        if zone.zone_offset_s is None:
+            clocks_zone = _zone_named(zone.timezone) if zone.timezone else None
+        else:
+            clocks_zone = timezone(timedelta(seconds=zone.zone_offset_s))
+        clock = (
+            Clock(row["clock_time"], row["clock_utc_offset_s"], row["clock_source"]) if row.get("clock_time") else None
         )
-        starts = [
-            start_of(Clock(*clock), self.zone, force=self.force_timezone, set_at=self.set_at.get(deployment))
-            if clock[0]
-            else Start()
-            for clock, deployment in zip(clocks, deployments, strict=True)
-        ]
-        times = {name: [start[index] for start in starts] for index, name in enumerate(Start._fields)}
-        return with_columns(recordings, {"deployment": deployments, **times})
+        start = start_of(clock, clocks_zone, force=zone.force_timezone, set_at=self._began.get(deployment))
+        return {"deployment": deployment, **zone._asdict(), **start._asdict()}
 
-    def earliest_clock_times(self, recordings: pa.Table) -> dict[str, datetime]:
-        earliest: dict[str, datetime] = {}
-        for deployment, time in zip(self._deployments(recordings), recordings["clock_time"].to_pylist(), strict=True):
-            if time:
-                earliest[deployment] = min(time, earliest.get(deployment, time))
-        return earliest
-
-    def unmatched(self, recordings: pa.Table) -> int:
-        """How many recordings a given pattern does not name a deployment for."""
-        return sum(not self._match(uri) for uri in recordings["uri"].to_pylist()) if self.deployment_pattern else 0
-
-    def _deployments(self, recordings: pa.Table) -> list[str]:
-        return [self._match(uri) or posixpath.dirname(path_of(uri)) for uri in recordings["uri"].to_pylist()]
-
-    def _match(self, uri: str) -> str | None:
-        """The group called `deployment`, or else the first group, or else all that matched."""
-        found = re.search(self.deployment_pattern, unchained(uri)) if self.deployment_pattern else None
-        return found[found.re.groupindex.get("deployment", min(1, found.re.groups))] if found else None
+    def _listed_zone(self, deployment: str) -> str | None:
+        entry = self.listed.entry_of(deployment)
+        return entry["timezone"] if entry else None

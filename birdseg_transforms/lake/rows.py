@@ -1,10 +1,10 @@
-"""The rows of some recordings in memory, and the columns that detections take from their recording."""
+"""A recording's rows in memory, and the columns that detections take from their recording."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,83 +12,137 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.timing import Gap, elapsed_s
-from birdseg_transforms.lake.schemas import COUNT_COLUMNS, DETECTION_TABLES, ID_COLUMNS, SCHEMAS, UTC_TIME, Table
+from birdseg_transforms.lake.models import Model
+from birdseg_transforms.lake.schemas import (
+    ID_COLUMNS,
+    SCHEMAS,
+    UTC_TIME,
+    Failure,
+    Status,
+    Table,
+    count_column,
+    detection_schema,
+    ledger_schema,
+)
+from birdseg_transforms.storage import StoredFile
+from birdseg_transforms.storage.uris import container_of
 
-ROW_GROUP_ROWS = 1 << 17
-_COPIED = ("recording_id", "uri", "deployment")
-INHERITED = (*_COPIED, "start_time")
-# What a detector reports. The other columns are added a row group at a time, which keeps a batch small in memory.
-MEASURES = {
-    table: pa.schema(field for field in SCHEMAS[table] if field.name not in (*INHERITED, ID_COLUMNS[table]))
-    for table in DETECTION_TABLES
-}
+Row = dict[str, Any]
+
+# A query for one site or one week reads only the row groups that hold it.
+ROW_GROUP_ROWS = 1 << 14
+INHERITED = ("recording_id", "uri", "deployment", "start_time")
+_TIMED = pa.schema(SCHEMAS[Table.RECORDINGS].field(name) for name in (*INHERITED, "gaps"))
 
 
-def recording_id(uri: str) -> str:
-    return hashlib.blake2b(uri.encode(), digest_size=12).hexdigest()
+class Result(NamedTuple):
+    """One recording: its row, and what each model that has analysed it reported, by the model's id.
+
+    The row's `models` and counts, and the other columns of detections, are worked out when they are written.
+    """
+
+    row: Row
+    found: Mapping[str, pa.Table]
+
+    @property
+    def source(self) -> str:
+        """The stored file that holds it."""
+        return container_of(self.row["uri"])
+
+    @property
+    def readable(self) -> bool:
+        return bool(self.row["status"] != Status.FAILED)
+
+    @property
+    def is_passing_failure(self) -> bool:
+        return self.row.get("failure") not in (None, Failure.CONTENT)
+
+    def with_row(self, values: Row) -> "Result":
+        return Result({**self.row, **values}, self.found)
 
 
-def measures_of(table: Table, detections: Sequence[Any]) -> pa.Table:
-    """Segments or phrases as columns."""
-    schema = MEASURES[table]
+def recording_id(uri: str, attempt: int = 0) -> str:
+    """A later attempt serves where a recording that has moved away still holds the first."""
+    return hashlib.blake2b(uri.encode(), digest_size=12, salt=attempt.to_bytes(8)).hexdigest()
+
+
+def file_columns(file: StoredFile) -> Row:
+    return {
+        "recording_id": recording_id(file.uri),
+        "uri": file.uri,
+        "deployment": "",
+        "size_bytes": file.size_bytes,
+        "source_version": file.version,
+    }
+
+
+def failed(file: StoredFile, failure: Failure, problem: str) -> Result:
+    return Result({**file_columns(file), "status": Status.FAILED, "failure": failure, "problem": problem}, {})
+
+
+def measures_of(model: Model, detections: Sequence[Any] = ()) -> pa.Table:
+    schema = pa.schema(model.columns)
     return pa.table([list(map(attrgetter(name), detections)) for name in schema.names], schema=schema)
 
 
-def with_columns(recordings: pa.Table, columns: Mapping[str, Sequence[Any]]) -> pa.Table:
-    for name, values in columns.items():
-        field = recordings.field(name)
-        recordings = recordings.set_column(recordings.schema.get_field_index(name), field, pa.array(values, field.type))
-    return recordings
+def split(rows: pa.Table, counts: Iterable[int]) -> list[pa.Table]:
+    ends = np.cumsum([0, *counts]).tolist()
+    return [rows.slice(first, end - first) for first, end in pairwise(ends)]
 
 
-@dataclass(frozen=True)
-class Rows:
-    """`measures` holds each recording's detections in turn, as many as its count in `recordings` says."""
+def ledger_rows(results: Sequence[Result], models: Sequence[Model]) -> pa.Table:
+    table_of = {model.id: model.table for model in models}
+    schema = ledger_schema(dict.fromkeys(table_of.values()))
+    zeros = {name: 0 for name in schema.names if name.endswith("_count")}
+    rows = []
+    for row, found in results:
+        rows.append({**row, **zeros, "models": sorted(found)})
+        for model_id, measures in found.items():
+            rows[-1][count_column(table_of[model_id])] += len(measures)
+    return pa.Table.from_pylist(rows, schema)
 
-    recordings: pa.Table
-    measures: Mapping[Table, pa.Table]
 
-    @classmethod
-    def concatenate(cls, parts: Iterable[Self]) -> Self:
-        parts = list(parts)
-        return cls(
-            pa.concat_tables([part.recordings for part in parts]).combine_chunks(),
-            {table: pa.concat_tables([part.measures[table] for part in parts]) for table in DETECTION_TABLES},
-        )
+def detection_rows(results: Sequence[Result], models: Sequence[Model]) -> Iterator[pa.Table]:
+    """The full rows of models that share a table, a row group at a time: by recording, and then by time."""
+    ids = sorted(model.id for model in models)
+    pieces = [
+        (owner, number, found[one])
+        for owner, (_, found) in enumerate(results)
+        for number, one in enumerate(ids)
+        if len(found.get(one, ()))
+    ]
+    if not pieces:
+        return
+    owners, numbers, tables = zip(*pieces, strict=True)
+    owner_of, number_of = (np.repeat(values, list(map(len, tables))) for values in (owners, numbers))
+    measures = pa.concat_tables(tables).combine_chunks()
+    order = np.lexsort((measures["start_s"].to_numpy(), owner_of))
+    recordings = pa.Table.from_pylist([result.row for result in results], _TIMED)
+    for first in range(0, len(order), ROW_GROUP_ROWS):
+        some = order[first : first + ROW_GROUP_ROWS]
+        rows = measures.take(some).append_column("model", pa.array(ids).take(number_of[some]))
+        yield _completed(models[0], rows, recordings, owner_of[some])
 
-    def filter(self, kept: NDArray[np.bool_]) -> "Rows":
-        """Some of the recordings, with their detections."""
-        measures = {table: self.measures[table].filter(kept[self._owners(table)]) for table in DETECTION_TABLES}
-        return Rows(self.recordings.filter(kept), measures)
 
-    def detections(self, table: Table) -> Iterator[pa.Table]:
-        """The full rows of a detection table, a row group at a time."""
-        owners = self._owners(table)
-        for first in range(0, len(owners), ROW_GROUP_ROWS):
-            measures = self.measures[table].slice(first, ROW_GROUP_ROWS).combine_chunks()
-            yield self._complete(table, measures, owners[first : first + ROW_GROUP_ROWS])
-
-    def _owners(self, table: Table) -> NDArray[np.intp]:
-        return np.repeat(np.arange(len(self.recordings)), self.recordings[COUNT_COLUMNS[table]].to_numpy())
-
-    def _complete(self, table: Table, measures: pa.Table, owners: NDArray[np.intp]) -> pa.Table:
-        inherited = self.recordings.select(INHERITED).take(owners)
-        start_s, end_s = measures["start_s"].to_numpy(), measures["end_s"].to_numpy()
-        since_start_us = np.rint(self._elapsed_s(start_s, owners) * 1e6).astype(np.int64)
+def _completed(model: Model, measures: pa.Table, recordings: pa.Table, owners: NDArray[np.intp]) -> pa.Table:
+    inherited = recordings.select(INHERITED).take(owners)
+    columns = {name: rows[name] for rows in (inherited, measures) for name in rows.column_names}
+    start_s, end_s = measures["start_s"].to_numpy(), measures["end_s"].to_numpy()
+    since_start_us = np.rint(_elapsed_s(start_s, recordings["gaps"], owners) * 1e6).astype(np.int64)
+    columns["start_time"] = pc.add(inherited["start_time"].cast(pa.int64()), since_start_us).cast(UTC_TIME)
+    if model.table in ID_COLUMNS:
         milliseconds = [pa.array(np.rint(times * 1e3).astype(np.int64)).cast(pa.string()) for times in (start_s, end_s)]
-        label = [measures["label"]] if table is Table.PHRASES else []
-        columns = {
-            **{name: inherited[name] for name in _COPIED},
-            **{name: measures[name] for name in measures.column_names},
-            ID_COLUMNS[table]: pc.binary_join_element_wise(inherited["recording_id"], *milliseconds, *label, "-"),
-            "start_time": pc.add(inherited["start_time"].cast(pa.int64()), since_start_us).cast(UTC_TIME),
-        }
-        return pa.table(columns, schema=SCHEMAS[table])
+        label = [columns["label"]] if "label" in columns else []
+        columns[ID_COLUMNS[model.table]] = pc.binary_join_element_wise(
+            columns["recording_id"], *milliseconds, *label, "-"
+        )
+    schema = detection_schema(model.table, model.columns)
+    return pa.table([columns[name] for name in schema.names], schema=schema)
 
-    def _elapsed_s(self, start_s: NDArray[np.float64], owners: NDArray[np.intp]) -> NDArray[np.float64]:
-        gaps, elapsed = self.recordings["gaps"], start_s.copy()
-        for owner in np.flatnonzero(gaps.is_valid()):
-            own = slice(*np.searchsorted(owners, [owner, owner + 1]))
-            if own.stop > own.start:
-                elapsed[own] = elapsed_s(start_s[own], [Gap(**gap) for gap in gaps[owner].as_py()])
-        return elapsed
+
+def _elapsed_s(start_s: NDArray[np.float64], gaps: pa.ChunkedArray, owners: NDArray[np.intp]) -> NDArray[np.float64]:
+    elapsed = start_s.copy()
+    for owner in np.intersect1d(np.flatnonzero(gaps.is_valid()), owners):
+        own = slice(*np.searchsorted(owners, [owner, owner + 1]))
+        elapsed[own] = elapsed_s(start_s[own], [Gap(**gap) for gap in gaps[owner].as_py()])
+    return elapsed

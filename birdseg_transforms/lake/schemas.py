@@ -1,5 +1,6 @@
 """The tables' contract. `python -m birdseg_transforms.lake FOLDER` publishes it in BigQuery's form."""
 
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
@@ -10,6 +11,8 @@ class Table(StrEnum):
     RECORDINGS = "recordings"
     SEGMENTS = "segments"
     PHRASES = "phrases"
+    MODELS = "models"
+    DEPLOYMENTS = "deployments"
 
 
 class Status(StrEnum):
@@ -27,9 +30,8 @@ class Failure(StrEnum):
 
 
 UTC_TIME = pa.timestamp("us", "UTC")
-DETECTION_TABLES = (Table.SEGMENTS, Table.PHRASES)
-COUNT_COLUMNS = {Table.SEGMENTS: "segment_count", Table.PHRASES: "phrase_count"}
-ID_COLUMNS = {Table.SEGMENTS: "segment_id", Table.PHRASES: "phrase_id"}
+COUNT_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_count", Table.PHRASES: "phrase_count"}
+ID_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_id", Table.PHRASES: "phrase_id"}
 
 
 def _column(name: str, kind: pa.DataType, description: str, *, nullable: bool = False) -> pa.Field:
@@ -46,14 +48,16 @@ def _list_of(kind: pa.DataType) -> pa.DataType:
 
 _TEXT, _INTEGER, _NUMBER = pa.string(), pa.int64(), pa.float64()
 _ORIGIN = [
-    _column("recording_id", _TEXT, "A stable hash of uri. It joins the tables."),
+    _column("recording_id", _TEXT, "It joins the tables, and stays the same when the recording moves."),
     _column("uri", _TEXT, "The recording's full URL, not percent-encoded. In a container: tar://name::URL."),
     _column("deployment", _TEXT, "What --deployment-pattern picks from uri, or else the folder's whole path."),
 ]
+_START_TIME = _optional("start_time", UTC_TIME, "The start in UTC. Null if the recording's time is not known.")
+_MODEL = _column("model", _TEXT, "The id of the model, as in the table models.")
 _EXTENT = [
     _column("start_s", _NUMBER, "The start, in seconds into the file."),
     _column("end_s", _NUMBER, "The end, in seconds into the file."),
-    _optional("start_time", UTC_TIME, "The start in UTC. Null if the recording's time is not known."),
+    _START_TIME,
     _column("low_hz", _NUMBER, "The lower edge of the sound's band."),
     _column("high_hz", _NUMBER, "The upper edge of the sound's band."),
 ]
@@ -64,7 +68,7 @@ _GAP = pa.struct(
     ]
 )
 
-SCHEMAS = {
+SCHEMAS: dict[str, pa.Schema] = {
     Table.RECORDINGS: pa.schema(
         [
             *_ORIGIN,
@@ -91,6 +95,7 @@ SCHEMAS = {
             _column("phrase_count", _INTEGER, "The number of this recording's rows in phrases."),
             _optional("unheard_labels", _list_of(_TEXT), "Classes above the file's Nyquist frequency. Null if none."),
             _column("indexed_at", UTC_TIME, "When the run that analysed the recording began."),
+            _optional("models", _list_of(_TEXT), "The ids of the models that have analysed it. Empty if failed."),
         ]
     ),
     Table.SEGMENTS: pa.schema(
@@ -111,14 +116,59 @@ SCHEMAS = {
             *_EXTENT,
             _column("similarity", _NUMBER, "The time-warped match to the template."),
             _column("score", _NUMBER, "Confidence that this is the phrase, from 0 to 1. The default cut is 0.5."),
+            _MODEL,
+        ]
+    ),
+    Table.MODELS: pa.schema(
+        [
+            _MODEL,
+            _column("name", _TEXT, "The name of the model's file, or built-in."),
+            _column("kind", _TEXT, "dictionary or template bank."),
+            _optional("labels", _list_of(_TEXT), "The classes that it searches for."),
+            _column("threshold", _NUMBER, "The threshold that it was run with."),
+            _column("replaced", pa.bool_(), "Whether it is kept only for recordings that its successor has not seen."),
+        ]
+    ),
+    Table.DEPLOYMENTS: pa.schema(
+        [
+            _column("deployment", _TEXT, "The deployment, as the other tables name it."),
+            _optional("site", _TEXT, "The place. Several deployments may share one."),
+            _optional("timezone", _TEXT, "The zone that the recorder's clock was set to."),
+            _optional("latitude", _NUMBER, "Degrees north."),
+            _optional("longitude", _NUMBER, "Degrees east."),
         ]
     ),
 }
+
+# What only a part's ledger says of each recording.
+BOOKKEEPING = [
+    _optional("change_stamp", _TEXT, "The inode and ctime of a local file."),
+    _optional("member_fingerprint", _TEXT, "The fingerprint of a container's member itself."),
+    _optional("timezone", _TEXT, "The zone that it was given."),
+    _optional("force_timezone", pa.bool_(), "Whether that zone overrules its header."),
+    _optional("zone_offset_s", _INTEGER, "That zone's offset for this recording, once it is settled."),
+]
+
+
+def count_column(table: str) -> str:
+    return COUNT_COLUMNS.get(table, f"{table}_count")
+
+
+def detection_schema(table: str, columns: Mapping[str, str]) -> pa.Schema:
+    """The published schema, or else one for a model's own columns."""
+    return SCHEMAS.get(table) or pa.schema([*_ORIGIN, *columns.items(), _START_TIME, _MODEL])
+
+
+def ledger_schema(tables: Iterable[str]) -> pa.Schema:
+    counts = [(count_column(table), _INTEGER) for table in tables if table not in COUNT_COLUMNS]
+    return pa.schema([*SCHEMAS[Table.RECORDINGS], *BOOKKEEPING, *counts])
+
 
 _BIGQUERY_TYPES = {
     _TEXT: "STRING",
     _INTEGER: "INTEGER",
     _NUMBER: "FLOAT",
+    pa.bool_(): "BOOLEAN",
     UTC_TIME: "TIMESTAMP",
     pa.timestamp("us"): "DATETIME",
 }

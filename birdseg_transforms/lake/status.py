@@ -1,7 +1,8 @@
-"""What a lake covers, from its `recordings` table alone."""
+"""What a lake covers. No detection is read."""
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -10,7 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.lake.catalog import Lake
+from birdseg_transforms.lake.layout import SET_ASIDE, files_in
+from birdseg_transforms.lake.outline import model_counts
 from birdseg_transforms.lake.schemas import Status, Table
+from birdseg_transforms.lake.staging import count_staged_files
 from birdseg_transforms.lake.totals import Totals
 
 _SUMMED = ("recordings", "failed", "audio_s", "segments", "phrases")
@@ -19,19 +23,22 @@ _QUANTITY = re.compile(r"(?<![\w(-])\d(?:[\d,.]*\d)?(?![\w)])")
 
 
 def status_of(lake: Lake) -> dict[str, Any]:
-    totals = Totals()
+    totals, coverage_of_models = Totals(), Counter[str]()
     deployments: dict[str, dict[str, Any]] = {}
     for recordings in lake.scan(Table.RECORDINGS):
         totals += Totals.of(recordings)
+        coverage_of_models += model_counts(recordings)
         for coverage in _coverage(recordings):
             deployments[coverage["deployment"]] = _merged(deployments.get(coverage["deployment"]), coverage)
-    last_run = lake.last_run()
     return {
         "uri": lake.uri,
         "settings": asdict(lake.settings),
         "inputs": list(lake.roots),
-        "last_run": last_run,
-        "unfinished_run": None if last_run and last_run["run_id"] == lake.run_ids[-1] else lake.indexed_at.isoformat(),
+        "last_run": lake.last_run(),
+        "unfinished_run": None if lake.finished else lake.indexed_at.isoformat(),
+        "staged_files": count_staged_files(lake),
+        "set_aside": [file.uri for file in files_in(lake.uri, SET_ASIDE).values()],
+        "models": models_of(lake, coverage_of_models, totals),
         "lake": asdict(totals),
         "deployments": [
             {name: value.isoformat() if isinstance(value, datetime) else value for name, value in one.items()}
@@ -39,6 +46,21 @@ def status_of(lake: Lake) -> dict[str, Any]:
         ],
         "problems": problems_of(lake),
     }
+
+
+def models_of(lake: Lake, coverage: Mapping[str, int], totals: Totals) -> list[dict[str, Any]]:
+    """Each model, with the numbers of readable recordings that it has analysed and has still to."""
+    described = ("id", "kind", "name", "format_version", "method", "labels", "threshold")
+    return [
+        {
+            **{name: getattr(model, name) for name in described},
+            "replaced": not model.current,
+            "recordings": coverage.get(model.id, 0),
+            "behind": totals.ok + totals.partial - coverage.get(model.id, 0) if model.current else 0,
+        }
+        for model in lake.models
+        if model.current or coverage.get(model.id)
+    ]
 
 
 def problems_of(lake: Lake, where: pc.Expression | None = None) -> list[dict[str, Any]]:

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from birdseg_transforms import storage
+from birdseg_transforms.analyser import TEMPLATE_BANK
 from birdseg_transforms.audio.shards import Shard, sound_shards
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import Grid
@@ -17,11 +18,13 @@ from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
-from birdseg_transforms.phrases.layout import KIND, read_layout, write_layout
+from birdseg_transforms.phrases.layout import read_layout, write_layout
 from birdseg_transforms.phrases.model import PhraseModel
 from birdseg_transforms.phrases.overlaps import Phrase, without_overlaps
 
 __all__ = ["Phrase", "TemplateBank", "TemplatePicture"]
+
+_COST_OF_A_CLASS = 2.8e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,9 @@ class TemplateBank:
     >>> TemplateBank.load("vireo.templates").detect(samples, 48_000)  # doctest: +SKIP
     """
 
+    table: ClassVar[str] = "phrases"
+    row_type: ClassVar[type] = Phrase
+
     model: PhraseModel
     file: ModelFile
 
@@ -56,6 +62,10 @@ class TemplateBank:
     @property
     def labels(self) -> list[str]:
         return [one.label for one in self.model.classes]
+
+    @property
+    def cost(self) -> float:
+        return len(self.labels) * _COST_OF_A_CLASS
 
     @property
     def grids(self) -> frozenset[Grid]:
@@ -103,8 +113,8 @@ class TemplateBank:
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "the data") -> Self:
-        file = ModelFile.from_bytes(data, KIND, source)
+        file = ModelFile.from_bytes(data, TEMPLATE_BANK, source)
         try:
             return cls(read_layout(file), file)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise BirdsegError(f"{source} is a damaged {KIND}") from error
+            raise BirdsegError(f"{source} is a damaged {TEMPLATE_BANK}") from error

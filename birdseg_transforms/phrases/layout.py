@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from birdseg_transforms.analyser import TEMPLATE_BANK
 from birdseg_transforms.audio.spectrogram import Grid
 from birdseg_transforms.method import Method
 from birdseg_transforms.model_file import ModelFile
@@ -21,8 +22,6 @@ from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.vectors import VectorVerifier
 from birdseg_transforms.phrases.verifier import Verifier
 from birdseg_transforms.segmentation.network import Network
-
-KIND = "template bank"
 
 Tree = Mapping[str, Any]
 
@@ -45,7 +44,7 @@ def write_layout(model: PhraseModel) -> ModelFile:
         "classes": [_class_tree(one) for one in model.classes],
     }
     arrays: dict[str, NDArray[Any]] = {}
-    return ModelFile(KIND, _without_arrays(tree, "", arrays), arrays)
+    return ModelFile(TEMPLATE_BANK, _without_arrays(tree, "", arrays), arrays)
 
 
 def read_layout(file: ModelFile) -> PhraseModel:

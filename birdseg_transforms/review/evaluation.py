@@ -93,16 +93,17 @@ def evaluate(
         return Result(table, curves, working_threshold(lake, table, threshold), indexed_threshold(lake, table))
 
     frames = frame_curve((durations_s[uri], labels[uri], found) for uri, found in _found(lake, Table.SEGMENTS, labels))
-    bank = lake.templates()
-    known = set(bank.labels if bank else ())
-    curves = phrase_curves(((labels[uri], found) for uri, found in _found(lake, Table.PHRASES, labels)), rsec)
+    known, unsearched = set(lake.labels()), _unsearched(lake, labels)
+    searched = {uri: [label for label in own if label.name not in unsearched[uri]] for uri, own in labels.items()}
+    curves = phrase_curves(((searched[uri], found) for uri, found in _found(lake, Table.PHRASES, labels)), rsec)
     segments = result(Table.SEGMENTS, {"": frames})
     phrases = (
         result(Table.PHRASES, {name: curves[name] for name in curves if name in known}) if known & {*curves} else None
     )
     notes = [
         *_coverage_notes(chosen, neighbours, labels, complete_labels),
-        *_class_notes(curves.keys(), known),
+        *_class_notes({label.name for own in labels.values() for label in own} & known | curves.keys(), known),
+        *_unsearched_notes(sum(len(labels[uri]) - len(own) for uri, own in searched.items())),
         *(_threshold_note(each) for each in (segments, phrases) if each and each.indexed_threshold > 0),
     ]
     return Evaluation(len(labels), sum(durations_s.values()), len(right), rsec, segments, phrases, notes)
@@ -114,6 +115,18 @@ def _recordings(lake: Lake, folders: tuple[str, ...]) -> Iterator[tuple[str, flo
         for uri, duration_s in zip(rows["uri"].to_pylist(), rows["duration_s"].to_pylist(), strict=True):
             if f"{storage.path_of(uri)}/".startswith(folders):
                 yield uri, duration_s
+
+
+def _unsearched(lake: Lake, uris: Collection[str]) -> dict[str, set[str]]:
+    """For each recording, the lake's classes that no model has looked for there."""
+    rows = lake.read(Table.RECORDINGS, ["uri", "models"], pc.field("uri").isin(list(uris))).to_pylist()
+    known, labels_of = set(lake.labels()), {model.id: model.labels for model in lake.models}
+    return {row["uri"]: known.difference(*(labels_of.get(one, ()) for one in row["models"])) for row in rows}
+
+
+def _unsearched_notes(count: int) -> Iterator[str]:
+    if count:
+        yield f"Labels left out because their recording was not searched for their class: {count:,}."
 
 
 def _labelled_folders(placed: Mapping[str, Sequence[Placed]]) -> tuple[str, ...]:
@@ -134,8 +147,8 @@ def _found(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[st
     """Each of the recordings in turn, with its detections."""
     columns = [name for name in _Found._fields if name != "label" or table is Table.PHRASES]
     own = pc.field("uri").isin(list(uris))
-    holding = (batch for batch in lake.batches() if any(lake.scan(Table.RECORDINGS, ["uri"], own, batches=[batch])))
-    batches = lake.scan(table, columns, own, batches=holding)
+    holding = (part for part in lake.parts() if any(lake.scan(Table.RECORDINGS, ["uri"], own, parts=[part])))
+    batches = lake.scan(table, columns, own, parts=holding)
     rows = (_Found(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     remaining = set(uris)
     for uri, found in groupby(rows, attrgetter("uri")):

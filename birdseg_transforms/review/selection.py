@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import one_line, quoted
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
-from birdseg_transforms.lake.catalog import Batch
+from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
 
 # Label files need a text for every event.
@@ -34,10 +34,10 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
 
-    def scan(self, lake: Lake, columns: Sequence[str], batches: Sequence[Batch] | None = None) -> Iterator[pa.Table]:
+    def scan(self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None) -> Iterator[pa.Table]:
         """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column."""
         stored = [name for name in columns if name in SCHEMAS[self.table].names]
-        for batch in lake.scan(self.table, stored, self.where, batches=batches):
+        for batch in lake.scan(self.table, stored, self.where, parts=parts):
             if len(rows := pa.table(batch)):
                 if "label" in columns and self.table is Table.SEGMENTS:
                     rows = rows.append_column("label", pa.repeat(SEGMENT_LABEL, len(rows)))
@@ -104,9 +104,9 @@ def working_threshold(lake: Lake, table: Table, wanted: float | None) -> float:
 def resolve_labels(lake: Lake, typed: Iterable[str]) -> list[str]:
     if not (typed := list(typed)):
         return []
-    if not (bank := lake.templates()):
+    if not lake.labels():
         raise BirdsegError("the lake has no classes: it was indexed without --templates")
-    return _resolve(typed, bank.labels, "class", lambda name, known: one_line(name).casefold() == known.casefold())
+    return _resolve(typed, lake.labels(), "class", lambda name, known: one_line(name).casefold() == known.casefold())
 
 
 def resolve_deployments(lake: Lake, typed: Iterable[str]) -> list[str]:

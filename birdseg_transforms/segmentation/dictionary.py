@@ -1,13 +1,15 @@
 """The segmentation model that users train, save and broadcast."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 from numpy.typing import ArrayLike
 
 from birdseg_transforms import storage
+from birdseg_transforms.analyser import DICTIONARY
 from birdseg_transforms.audio.shards import Shard, sound_shards
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.audio.spectrogram import Grid
@@ -20,7 +22,6 @@ from birdseg_transforms.segmentation.format1.scorer import Format1Scorer
 from birdseg_transforms.segmentation.paper import PaperScorer
 from birdseg_transforms.segmentation.segments import FRAME_S, Segment, find_segments, join_segments
 
-_KIND = "dictionary"
 Scorer = AdaptiveScorer | PaperScorer | Format1Scorer
 _SCORERS: dict[tuple[int, str], type[Scorer]] = {
     (1, Method.ADAPTIVE): Format1Scorer,
@@ -28,6 +29,7 @@ _SCORERS: dict[tuple[int, str], type[Scorer]] = {
     (2, Method.ADAPTIVE): AdaptiveScorer,
     (2, Method.PAPER): PaperScorer,
 }
+_COST = {Method.ADAPTIVE: 2.1e-4, Method.PAPER: 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,15 @@ class Dictionary:
     ...     print(segment.start_s, segment.end_s, segment.peak_hz)
     """
 
+    table: ClassVar[str] = "segments"
+    row_type: ClassVar[type] = Segment
+
     scorer: Scorer
     file: ModelFile
 
     @classmethod
     def of(cls, scorer: AdaptiveScorer | PaperScorer) -> Self:
-        return cls(scorer, ModelFile(_KIND, {"method": scorer.method}, scorer.arrays))
+        return cls(scorer, ModelFile(DICTIONARY, {"method": scorer.method}, scorer.arrays))
 
     @classmethod
     @cache
@@ -58,7 +63,7 @@ class Dictionary:
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "the model") -> Self:
-        model = ModelFile.from_bytes(data, _KIND, source)
+        model = ModelFile.from_bytes(data, DICTIONARY, source)
         try:
             return cls(_SCORERS[model.version, model.fields["method"]].from_arrays(model.arrays), model)
         except (KeyError, TypeError, ValueError) as error:
@@ -79,6 +84,14 @@ class Dictionary:
         return self.scorer.method
 
     @property
+    def labels(self) -> list[str]:
+        return []
+
+    @property
+    def cost(self) -> float:
+        return _COST[self.method]
+
+    @property
     def grids(self) -> tuple[Grid, ...]:
         return (self.scorer.grid,)
 
@@ -86,13 +99,19 @@ class Dictionary:
         """The vocalizations in `samples`, of shape (samples,) or (samples, channels), in order of time."""
         shards = sound_shards(Sound.of(samples, sample_rate), self.grids)
         with one_blas_thread():
-            return join_segments(self.segment_shard(shard, threshold) for shard in shards)
+            return self.join(self.detect_shard(shard, threshold) for shard in shards)
 
-    def segment_shard(self, shard: Shard, threshold: float) -> list[Segment]:
-        """The segments between a shard's edges, for `join_segments`."""
+    def detect_shard(self, shard: Shard, threshold: float) -> list[Segment]:
+        """The segments between a shard's edges, for `join`."""
         if shard.powers[self.scorer.grid].shape[1] * self.scorer.grid.hop_s < FRAME_S:
             return []
         return find_segments(self.scorer.score(shard), self.scorer.grid, shard.start_s, threshold)
+
+    def join(self, parts: Iterable[list[Segment]]) -> list[Segment]:
+        return join_segments(parts)
+
+    def unheard(self, sample_rate: int) -> list[str]:
+        return []
 
 
 def builtin_scorer() -> AdaptiveScorer:

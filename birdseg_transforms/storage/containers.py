@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
@@ -25,12 +25,17 @@ MAX_COMPRESSED_MEMBER_BYTES = 64 << 30
 _SPOOL_IN_MEMORY_BYTES = 32 << 20
 _KINDS = {".tar": "tar", ".tar.gz": "tar", ".tgz": "tar", ".tar.bz2": "tar", ".tar.xz": "tar", ".zip": "zip"}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, struct.error)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
 _ZIP_ENCRYPTED = 0x1
 
 
 class DamagedContainer(BirdsegError):
     """The content of a tar or zip file is bad. The message is the cause alone."""
+
+
+class NoRoom(BirdsegError):
+    """A member cannot be unpacked on this machine. The message is the cause alone."""
 
 
 class Member(NamedTuple):
@@ -99,7 +104,15 @@ def _unpacked(open_stream: Callable[[], IO[bytes] | None], size: int) -> Iterato
         raise DamagedContainer(f"compressed member of more than {MAX_COMPRESSED_MEMBER_BYTES >> 30} GiB")
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as copy:
         with _damage_reported(), cast(IO[bytes], open_stream()) as stream:
-            shutil.copyfileobj(stream, copy, 1 << 20)
+            try:
+                shutil.copyfileobj(stream, copy, 1 << 20)
+                copy.flush()
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
+                with suppress(OSError):  # Closing would try once more to write what is buffered.
+                    copy.close()
+                raise NoRoom(f"its {size:,} bytes do not fit in the temporary folder: set TMPDIR") from None
         yield WindowReader(cast(BinaryIO, copy), 0, copy.tell()).buffered()
 
 

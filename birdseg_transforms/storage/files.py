@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
-from birdseg_transforms.storage.containers import DamagedContainer, members
+from birdseg_transforms.storage.containers import DamagedContainer, NoRoom, members
 from birdseg_transforms.storage.faults import Missing, Unavailable
 from birdseg_transforms.storage.local import LocalStore
 from birdseg_transforms.storage.store import BLOCK_BYTES, Store, StoredFile
@@ -92,7 +92,7 @@ def open_binary(url: Url, block_size: int = BLOCK_BYTES) -> Iterator[BinaryIO]:
                     with member.open() as inner:
                         yield inner
                     return
-        except DamagedContainer as damage:
+        except (DamagedContainer, NoRoom) as damage:
             raise Unavailable(uri, str(damage)) from damage
         raise Missing(uri)
 

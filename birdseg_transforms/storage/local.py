@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from birdseg_transforms.storage.faults import Changed, Missing, StorageFault, Unavailable, local_fault
 from birdseg_transforms.storage.store import UNFINISHED_SUFFIX, StoredFile
-from birdseg_transforms.storage.uris import follow_links, local_path, local_uri
+from birdseg_transforms.storage.uris import LOCAL, follow_links, local_path, local_uri
 
 
 class LocalStore:
@@ -82,6 +82,15 @@ class LocalStore:
         with suppress(Missing), _faults_of(uri):
             os.unlink(local_path(uri))
             _sync_folder(os.path.dirname(local_path(uri)))
+
+
+def change_stamp(uri: str) -> str | None:
+    """What tells a local file from another of the same size and modification time that has taken its place."""
+    try:
+        status = os.stat(local_path(uri)) if uri.startswith(LOCAL) else None
+    except OSError:
+        return None
+    return status and f"{status.st_ino}-{status.st_ctime_ns}"
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

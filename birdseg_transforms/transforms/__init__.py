@@ -1,15 +1,21 @@
 """The PTransforms. This package is the only one that imports Beam."""
 
 from birdseg_transforms.transforms.archive import IndexArchive
+from birdseg_transforms.transforms.chain import AnalyseRecordings, FindPending, OpenLake, Publish
+from birdseg_transforms.transforms.detectors import DetectPhrases, SegmentVocalizations
 from birdseg_transforms.transforms.elements import FailedRecording, PhraseRow, Recording, SegmentRow
-from birdseg_transforms.transforms.parts import DetectPhrases, MatchRecordings, SegmentVocalizations
+from birdseg_transforms.transforms.matching import MatchRecordings
 
 __all__ = [
+    "AnalyseRecordings",
     "DetectPhrases",
     "FailedRecording",
+    "FindPending",
     "IndexArchive",
     "MatchRecordings",
+    "OpenLake",
     "PhraseRow",
+    "Publish",
     "Recording",
     "SegmentRow",
     "SegmentVocalizations",

@@ -2,7 +2,6 @@
 
 from apache_beam.metrics.metric import Metrics
 
-from birdseg_transforms.lake.rows import Rows
 from birdseg_transforms.lake.totals import Totals
 
 NAMESPACE = "birdseg"
@@ -14,8 +13,7 @@ class Counters:
     def __init__(self) -> None:
         self._audio_s = 0.0
 
-    def count(self, rows: Rows) -> None:
-        totals = Totals.of(rows.recordings)
+    def count(self, totals: Totals) -> None:
         counted_s, self._audio_s = round(self._audio_s), self._audio_s + totals.audio_s
         amounts = {
             "recordings": totals.recordings,

@@ -9,7 +9,6 @@ from apache_beam.coders.typecoders import registry
 from apache_beam.utils.timestamp import Timestamp
 
 from birdseg_transforms.lake import Table
-from birdseg_transforms.lake.rows import Rows
 
 
 class Recording(NamedTuple):
@@ -49,6 +48,7 @@ class PhraseRow(NamedTuple):
     high_hz: float
     similarity: float
     score: float
+    model: str
 
 
 class FailedRecording(NamedTuple):
@@ -58,21 +58,14 @@ class FailedRecording(NamedTuple):
     problem: str
 
 
-ROW_TYPES: dict[Table, Any] = {Table.SEGMENTS: SegmentRow, Table.PHRASES: PhraseRow}
+ROW_TYPES: dict[str, Any] = {Table.SEGMENTS: SegmentRow, Table.PHRASES: PhraseRow}
 
 for row_type in (Recording, SegmentRow, PhraseRow, FailedRecording):
     registry.register_coder(row_type, RowCoder)
 
 
-def detection_rows(rows: Rows, table: Table) -> Iterator[SegmentRow | PhraseRow]:
-    for group in rows.detections(table):
-        columns = group.drop_columns("start_time").to_pydict()
-        micros = group["start_time"].cast(pa.int64()).to_pylist()
-        columns["start_time"] = [None if time is None else Timestamp(micros=time) for time in micros]
-        yield from map(ROW_TYPES[table], *(columns[name] for name in ROW_TYPES[table]._fields))
-
-
-def failed_recordings(rows: Rows) -> list[FailedRecording]:
-    return [
-        FailedRecording(**row) for row in rows.recordings.select(FailedRecording._fields).to_pylist() if row["failure"]
-    ]
+def as_elements(rows: pa.Table, table: str) -> Iterator[SegmentRow | PhraseRow]:
+    columns = rows.drop_columns("start_time").to_pydict()
+    micros = rows["start_time"].cast(pa.int64()).to_pylist()
+    columns["start_time"] = [None if time is None else Timestamp(micros=time) for time in micros]
+    return map(ROW_TYPES[table], *(columns[name] for name in ROW_TYPES[table]._fields))

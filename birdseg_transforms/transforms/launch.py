@@ -1,24 +1,22 @@
 """Running `IndexArchive` as a job of its own, as `birdseg index` does."""
 
+import json
 import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict
+import tempfile
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, TestOptions
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.inputs import input_urls, require_recordings
-from birdseg_transforms.indexing.opening import Job, Models, new_run_id, plan_lake
-from birdseg_transforms.indexing.session import Session
-from birdseg_transforms.indexing.settings import Settings
-from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.lease import Lease
-from birdseg_transforms.storage import Missing, Unavailable, canonical_uri
+from birdseg_transforms.indexing.models import Packed
+from birdseg_transforms.indexing.opening import plan_run
+from birdseg_transforms.lake.layout import read_if_there
+from birdseg_transforms.storage import Missing, Unavailable, delete, join, write_bytes
 from birdseg_transforms.transforms.archive import IndexArchive
+from birdseg_transforms.transforms.chain import OpenLake
 from birdseg_transforms.transforms.runners import launcher_waits, runs_locally
 
 # How an error reads in the traceback that a runner hands back: one of ours, and any of Python's or Java's.
@@ -26,44 +24,29 @@ _OWN_ERROR = re.compile(r"birdseg_transforms\.[\w.]+\.[A-Z]\w+: (.*?)(?: \[while
 _ANY_ERROR = re.compile(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)", re.MULTILINE)
 
 
-def launch(
-    inputs: Sequence[str],
-    output: str,
-    options: PipelineOptions,
-    settings: Settings,
-    session: Session,
-    *,
-    dictionary: str | None = None,
-    templates: str | None = None,
-) -> dict[str, Any]:
+def launch(inputs: Sequence[str], output: str, options: PipelineOptions, **keywords: Any) -> dict[str, Any]:
     """Returns the run's summary. If the job was not waited for, that is only `run_id` and `submitted`."""
-    run_id = new_run_id()
-    pipeline = _new_pipeline(options)
-    pipeline | "IndexArchive" >> IndexArchive(
-        inputs,
-        output,
-        dictionary=dictionary,
-        templates=templates,
-        run_id=run_id,
-        **asdict(settings),
-    )
-    job = Job(run_id, input_urls(inputs), canonical_uri(output), settings)
-    with session.serving(run_id):
-        if runs_locally(options):
-            _run_here(pipeline, job, session)
-        else:
-            _rehearse_opening(job, dictionary, templates)
-            submitted = not options.view_as(TestOptions).dry_run
-            waits = submitted and launcher_waits(options)
-            _run_elsewhere(pipeline, waits)
-            if not waits:
-                return {"run_id": run_id, "submitted": submitted}
-    if session.estimate:
-        return session.estimate
-    summary = Lake.open(output).last_run()
-    if not summary or summary["run_id"] != run_id:
+    pipeline, index = _new_pipeline(options), IndexArchive(inputs, output, **keywords)
+    summaries, job = pipeline | "IndexArchive" >> index, index.opening.job
+    if runs_locally(options):
+        with tempfile.TemporaryDirectory() as folder:
+            return _awaited(summaries, join(folder, "summary.json"), _run_here)
+    _rehearse(index.opening)
+    submitted = not options.view_as(TestOptions).dry_run
+    if submitted and launcher_waits(options):
+        return _awaited(summaries, join(job.lake_uri, f"_birdseg/{job.run_id}.json"), _run_elsewhere)
+    _run_elsewhere(pipeline, waits=False)
+    return {"run_id": job.run_id, "submitted": submitted}
+
+
+def _awaited(summaries: Any, url: str, run: Callable[[beam.Pipeline], None]) -> dict[str, Any]:
+    """A pipeline returns nothing, so its summary comes by way of a file."""
+    summaries | "HandBack" >> beam.Map(lambda summary: write_bytes(url, json.dumps(summary).encode()))
+    run(summaries.pipeline)
+    if not (data := read_if_there(url)):
         raise BirdsegError("the job ended without finishing: run the same command again")
-    return summary
+    delete(url)
+    return dict(json.loads(data))
 
 
 def _new_pipeline(options: PipelineOptions) -> beam.Pipeline:
@@ -75,30 +58,23 @@ def _new_pipeline(options: PipelineOptions) -> beam.Pipeline:
         raise BirdsegError(" ".join(str(error).split())) from None
 
 
-def _run_here(pipeline: beam.Pipeline, job: Job, session: Session) -> None:
+def _run_here(pipeline: beam.Pipeline) -> None:
     try:
         pipeline.run().wait_until_finish()
-    except BaseException as error:
-        session.stop(error)
-        if not job.settings.dry_run:
-            with suppress(BirdsegError):
-                Lease(job.lake_uri, job.run_id).release()
-        cause = session.error or error
-        raise _own_error(cause) or cause from None
+    except Exception as error:
+        raise _own_error(error) or error from None
 
 
-def _rehearse_opening(job: Job, dictionary: str | None, templates: str | None) -> None:
+def _rehearse(opening: OpenLake) -> None:
     """Meet the refusals of the job's first step now, and not once a cluster has started."""
     try:
-        plan_lake(job, Models.read(dictionary, templates))
-        require_recordings(job.inputs)
+        plan_run(opening.job, [Packed.of(model, kind) for model, kind in opening.models])
     except Unavailable as error:
         if isinstance(error, Missing):  # Otherwise the workers may be allowed what the launcher is not.
             raise
 
 
-def _run_elsewhere(pipeline: beam.Pipeline, waits: bool) -> None:
-    """The lease is left alone: it lapses if the job is dead, and the job may only be out of touch."""
+def _run_elsewhere(pipeline: beam.Pipeline, waits: bool = True) -> None:
     for handler in logging.getLogger().handlers:
         handler.addFilter(_is_not_own_error)
     try:

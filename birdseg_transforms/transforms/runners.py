@@ -63,11 +63,11 @@ def split_arguments(words: Sequence[str], own_options: Collection[str] = ()) -> 
     return inputs, flags
 
 
-def pipeline_options(flags: Sequence[str], workers: int = 1) -> PipelineOptions:
-    """Beam's options, checked for their runner. `workers` counts only on the local one."""
+def pipeline_options(flags: Sequence[str]) -> PipelineOptions:
+    """Beam's options, checked for their runner."""
     options, given = PipelineOptions(list(flags)), {flag.partition("=")[0] for flag in flags}
     if runs_locally(options):
-        return _local_options(flags, given, workers)
+        return _local_options(flags, given)
     match _runner_name(options):
         case "dataflow":
             check_for_dataflow(options)
@@ -107,7 +107,7 @@ def require_no_credentials(urls: Iterable[str], options: PipelineOptions) -> Non
 
 def require_visible(urls: Iterable[Url], options: PipelineOptions) -> None:
     """`urls` are as the user wrote them. Workers would each write a lake to their own disk, and then lose it."""
-    if _works_on_this_machine(options):
+    if works_on_this_machine(options):
         return
     for path in (os.fspath(url) for url in urls if is_local(url)):
         if _runner_name(options) == "dataflow":
@@ -128,15 +128,13 @@ def _beam_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _local_options(flags: Sequence[str], given: set[str], workers: int) -> PipelineOptions:
+def _local_options(flags: Sequence[str], given: set[str]) -> PipelineOptions:
     if "--dry_run" in given:
         raise BirdsegError("--dry_run is Dataflow's option: did you mean --dry-run?")
     if stray := min(given & _RUNNER_OF_OPTION.keys(), default=None):
         raise BirdsegError(f"{stray} does nothing on the local runner: add --runner {_RUNNER_OF_OPTION[stray]}")
     options = RememberedViews(list(flags))
     options.view_as(StandardOptions).runner = LOCAL_RUNNER
-    if "--direct_num_workers" not in given:
-        options.view_as(DirectOptions).direct_num_workers = workers
     return options
 
 
@@ -147,7 +145,7 @@ def _runner_name(options: PipelineOptions) -> str:
     return name.rpartition(".")[2].lower().removesuffix("runner")
 
 
-def _works_on_this_machine(options: PipelineOptions) -> bool:
+def works_on_this_machine(options: PipelineOptions) -> bool:
     name = _runner_name(options)
     if options.view_as(PortableOptions).environment_type == "LOOPBACK":
         return name != "dataflow"

@@ -1,6 +1,6 @@
 """Beam YAML gives every transform an input, unless it is marked as a source. See pipelines/yaml/provider.yaml."""
 
-from birdseg_transforms.transforms import archive, parts
+from birdseg_transforms.transforms import archive, matching
 
 
 class IndexArchive(archive.IndexArchive):
@@ -9,7 +9,7 @@ class IndexArchive(archive.IndexArchive):
     _yaml_requires_inputs = False
 
 
-class MatchRecordings(parts.MatchRecordings):
+class MatchRecordings(matching.MatchRecordings):
     """A row for each recording in some folders, files, patterns or manifests."""
 
     _yaml_requires_inputs = False

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from dataclasses import fields
 
 import apache_beam as beam
@@ -16,7 +17,8 @@ parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.S
 parser.add_argument("--input", dest="inputs", required=True)
 parser.add_argument("--output", required=True)
 parser.add_argument("--dictionary")
-parser.add_argument("--templates")
+parser.add_argument("--templates", type=re.compile(r",\s*(?=gs://)").split)
+parser.add_argument("--deployments")
 for name in (field.name for field in fields(Settings) if field.name != "dry_run"):  # That name is Beam's here.
     parser.add_argument(f"--{name}", type=str if name in TEXT_SETTINGS else json.loads)
 

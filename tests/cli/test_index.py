@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def test_the_command_on_two_cores_with_the_lake_inside_the_archive(archive, tmp_
 def test_summaries_and_status(archive, tmp_path):
     lake = tmp_path / "lake"
     write_files(archive, {f"[red]\x1b[2J/{size}.wav": recording(1)[:size] for size in (50_044, 60_044)})
-    assert "7 new\nWould read 7" in birdseg("index", archive, "--output", lake, "--dry-run")
+    assert "\nWould read 7" in birdseg("index", archive, "--output", lake, "--dry-run")
     said = birdseg("index", "--runner", "DirectRunner", archive, "--output", lake, "--workers", 1)
     assert "Indexed 7 recordings (2 partial, 1 failed), 18.3 seconds" in said
     assert "times real time" in said
@@ -87,20 +88,46 @@ def test_a_lake_without_a_readable_recording_is_a_failure(archive, tmp_path):
         birdseg("status", archive)
 
 
-def test_ctrl_c_stops_at_once_and_frees_the_lake(s3, web, tmp_path):
-    web.files["a.wav"], lake = recording(1), f"{s3.url}/lake"
-    outage = web.fail("^GET", 503)
-    words = ["index", f"{web.url}/a.wav", "--output", lake, "--workers", "1"]
+def test_ctrl_c_publishes_what_is_done_and_stops_at_once(web, tmp_path):
+    web.files, lake = {"a.wav": recording(1, 6), "b.wav": recording(2), "c.wav": recording(3)}, tmp_path / "lake"
+    outage = web.fail("^GET /b", 503)
+    words = [
+        "index",
+        *(f"{web.url}/{name}" for name in web.files),
+        "--output",
+        lake,
+        "--workers",
+        "1",
+        "--batch-mb",
+        "0.1",
+    ]
     environment = {**os.environ, "BIRDSEG_RETRY_SECONDS": "600"}
-    run = subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True, env=environment)
+    run = subprocess.Popen(
+        [*COMMAND, *words], stderr=subprocess.PIPE, text=True, env=environment, start_new_session=True
+    )
     try:
-        web.wait_for("^GET", 1)
-        run.send_signal(signal.SIGINT)
-        assert run.communicate(timeout=60)[1] == "Stopped. The same command carries on from the last commit.\n"
+        web.wait_for("^GET /b", 1)
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.communicate(timeout=60)[1] == "Stopped. The same command carries on from here.\n"
     finally:
         run.kill()
     assert run.returncode == 130
+    assert [*recordings_by_name(lake)] == ["a.wav"]
     assert json.loads(birdseg("status", lake, "--json"))["unfinished_run"]
     outage.times = 0
-    assert "Waiting" not in CliRunner().invoke(app, words).output
-    assert recordings_by_name(lake)["a.wav"]["status"] == "ok"
+    assert "2 new, 1 unchanged" in birdseg(*words)
+
+
+def test_models_come_and_go(archive, lake, templates, second_bank):
+    birdseg("index", archive / "north", "--output", lake, "--templates", templates)
+    said = birdseg("index", archive, "--output", lake, "--templates", second_bank, "--dry-run")
+    assert "3 new, 2 lacking a model" in said
+    assert "Template bank other.templates would analyse 5 files" in said
+    said = birdseg("index", archive / "south", "--output", lake, "--templates", templates, "--templates", second_bank)
+    assert "2 absent" in said
+    assert "other.templates has yet to analyse 2 recordings" in said
+    assert re.search(r"other.templates .* has covered 2 recordings, 2 behind\n  Classes: echo", birdseg("status", lake))
+    assert "with its rows for 4 recordings" in birdseg("remove", lake, "--model", "song")
+    assert "song" not in birdseg("status", lake)
+    with pytest.raises(BirdsegError, match="say what to remove"):
+        birdseg("remove", lake)

@@ -1,35 +1,42 @@
 """One worker's rows for containers, remote files and files that cannot be had."""
 
+import errno
 import io
 import random
-from contextlib import closing
-from datetime import UTC, datetime
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
 
-from birdseg_transforms import BirdsegError, Dictionary, storage
-from birdseg_transforms.indexing.analysis import Analysis
-from birdseg_transforms.indexing.pool import ProcessPool
+from birdseg_transforms import Dictionary, storage
+from birdseg_transforms.indexing.analysis import analyse as analyse_files
+from birdseg_transforms.indexing.models import Packed, describe
 from birdseg_transforms.indexing.reading import read_ahead
-from birdseg_transforms.lake import Table
-from birdseg_transforms.lake.placement import Placement
 from birdseg_transforms.storage import StorageFault, containers
 from birdseg_transforms.storage.faults import PATIENCE_VARIABLE
 from tests.archives import packed, recording, write_files
 from tests.servers import DROP
 
 MEMBERS = {"a.wav": recording(1), "deep/b.flac": recording(2, kind="FLAC"), "c.wav": recording(3), "._a.wav": b"x"}
-ANALYSIS = Analysis(Dictionary.default().to_bytes(), None, 0.5, 0.5, None, Placement(), datetime.now(UTC))
+ANALYSERS = [(replace(describe(Packed.built_in("adaptive")), threshold=0.5), Dictionary.default())]
+
+
+def results_of(files):
+    return [result for own in analyse_files(files, [ANALYSERS] * len(files), None) for result in own]
+
+
+def found(results):
+    return [result.found for result in results]
 
 
 def analyse(*urls):
-    return ANALYSIS.rows([storage.stat(url) for url in urls])
+    return results_of([storage.stat(url) for url in urls])
 
 
 def outcomes(rows):
-    return [(storage.file_name(row["uri"]), row["failure"] or row["status"]) for row in rows.recordings.to_pylist()]
+    return [(storage.file_name(row["uri"]), row.get("failure", row["status"])) for row, _ in rows]
 
 
 @pytest.mark.parametrize(
@@ -42,10 +49,8 @@ def test_members_give_the_rows_of_loose_files(tmp_path, monkeypatch, name, compr
     kind = name.split(".")[1].lower()
     write_files(tmp_path, {**MEMBERS, name: packed(kind, MEMBERS, compressed)})
     rows = analyse(tmp_path / name)
-    assert rows.recordings["uri"].to_pylist() == [
-        f"{kind}://{one}::file://{tmp_path}/{name}" for one in list(MEMBERS)[:3]
-    ]
-    assert rows.measures == analyse(*(tmp_path / member for member in list(MEMBERS)[:3])).measures
+    assert [row["uri"] for row, _ in rows] == [f"{kind}://{one}::file://{tmp_path}/{name}" for one in list(MEMBERS)[:3]]
+    assert found(rows) == found(analyse(*(tmp_path / member for member in list(MEMBERS)[:3])))
 
 
 def test_a_damaged_container_keeps_what_it_can_and_says_so(tmp_path):
@@ -76,8 +81,8 @@ def test_any_damage_to_a_container_is_bad_content(tmp_path, kind, compressed):
         for _ in range(3 * bool(data)):
             data[chance.choice([1, -1]) * chance.randrange(min(200, len(data)))] = chance.randrange(256)
         (tmp_path / f"{number}.{kind}").write_bytes(data)
-    rows = analyse(*tmp_path.iterdir()).recordings.to_pylist()
-    assert [row["problem"] for row in rows if row["failure"] not in (None, "content")] == []
+    rows = [row for row, _ in analyse(*tmp_path.iterdir())]
+    assert [row["problem"] for row in rows if row.get("failure") not in (None, "content")] == []
     assert len(rows) >= 150
 
 
@@ -90,11 +95,11 @@ def test_a_file_that_went_or_changed_since_the_listing_is_unavailable(tmp_path):
     files = [storage.stat(write_files(tmp_path, MEMBERS) / name) for name in ("a.wav", "c.wav", "deep/b.flac")]
     (tmp_path / "a.wav").unlink()
     (tmp_path / "c.wav").write_bytes(recording(3, 5))
-    assert outcomes(ANALYSIS.rows(files)) == [("a.wav", "unavailable"), ("c.wav", "unavailable"), ("b.flac", "ok")]
+    assert outcomes(results_of(files)) == [("a.wav", "unavailable"), ("c.wav", "unavailable"), ("b.flac", "ok")]
 
 
 def test_a_bug_costs_one_recording(tmp_path, monkeypatch):
-    monkeypatch.setattr(Dictionary, "segment_shard", lambda *_: 1 / 0)
+    monkeypatch.setattr(Dictionary, "detect_shard", lambda *_: 1 / 0)
     assert outcomes(analyse(write_files(tmp_path, MEMBERS) / "a.wav")) == [("a.wav", "error")]
 
 
@@ -102,7 +107,7 @@ def test_a_bug_costs_one_recording(tmp_path, monkeypatch):
 def test_a_dropped_connection_is_never_bad_audio(web, tmp_path, monkeypatch, name):
     web.files = {**MEMBERS, "x.tar": packed("tar", MEMBERS), "x.zip": packed("zip", MEMBERS)}
     fault = web.fail("^GET", DROP, times=2)
-    assert analyse(f"{web.url}/{name}").measures == analyse(write_files(tmp_path, web.files) / name).measures
+    assert found(analyse(f"{web.url}/{name}")) == found(analyse(write_files(tmp_path, web.files) / name))
     assert not fault.times
     monkeypatch.setenv(PATIENCE_VARIABLE, "0")
     web.fail("^GET", DROP)
@@ -117,30 +122,25 @@ def test_100_mb_take_at_most_20_requests(bucket, name):
     content = file.getvalue() if name.endswith("wav") else packed("tar", {"long.wav": file.getvalue()})
     storage.write_bytes(f"{bucket.url}/{name}", content)
     bucket.server.reset()
-    assert analyse(f"{bucket.url}/{name}").recordings["duration_s"].to_pylist() == [50]
+    assert [row["duration_s"] for row, _ in analyse(f"{bucket.url}/{name}")] == [50]
     assert len(bucket.server.requests) <= 20
     storage.delete(f"{bucket.url}/{name}")
 
 
 def test_the_next_files_are_fetched_during_an_analysis(web):
     web.files = {f"{number}.wav": recording(1) for number in range(5)}
-    readers = read_ahead([storage.stat(f"{web.url}/{name}") for name in web.files], lambda *_: None)
+    readers = read_ahead([storage.stat(f"{web.url}/{name}") for name in web.files])
     next(readers)
     web.wait_for("^GET", 5)
 
 
-def test_the_pool_reports_progress_faults_and_deaths(web, tmp_path, monkeypatch):
-    monkeypatch.setenv(PATIENCE_VARIABLE, "0")
-    file, steps = storage.stat(write_files(tmp_path, MEMBERS) / "a.wav"), []
-    web.files = MEMBERS
-    with closing(ProcessPool(1)) as pool:
-        rows = pool.submit(ANALYSIS, [file, file], lambda *step: steps.append(step)).result()
-        assert len(rows.measures[Table.SEGMENTS]) == 2 * len(ANALYSIS.rows([file]).measures[Table.SEGMENTS])
-        assert np.sum(steps, axis=0).tolist() == [2, 2 * file.size_bytes]
-        web.fail("^GET", 503)
-        with pytest.raises(StorageFault):
-            pool.submit(ANALYSIS, [storage.stat(f"{web.url}/a.wav")], lambda *_: None).result()
-        pool.submit(ANALYSIS, [file], lambda *_: None).result()
-        pool._started[-1]._process.kill()
-        with pytest.raises(BirdsegError, match="a worker died at file:"):
-            pool.submit(ANALYSIS, [file], lambda *_: None).result()
+def test_a_member_that_outgrows_the_temporary_folder_is_one_failed_row(tmp_path, monkeypatch):
+    def copy(source, target, _, real=shutil.copyfileobj):
+        if source.name == "c.wav":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(source, target)
+
+    monkeypatch.setattr(shutil, "copyfileobj", copy)
+    results = analyse(write_files(tmp_path, {"x.zip": packed("zip", MEMBERS, compressed=True)}) / "x.zip")
+    assert outcomes(results) == [("a.wav", "ok"), ("b.flac", "ok"), ("c.wav", "unavailable")]
+    assert "do not fit in the temporary folder" in results[-1].row["problem"]

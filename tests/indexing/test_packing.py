@@ -1,12 +1,19 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from birdseg_transforms.indexing.packing import pack, work_of
+from birdseg_transforms.indexing.batches import make_batches
+from birdseg_transforms.indexing.packing import work_of
+from birdseg_transforms.indexing.pending import Task
 from birdseg_transforms.storage import StoredFile
 
 
 def files_of(sizes):
     return [StoredFile(f"file:///{number:06}.wav", size, "1") for number, size in enumerate(sizes)]
+
+
+def pack(files, workers, max_work):
+    batches = make_batches(0, (Task(file, ("model",)) for file in files), workers, max_work)
+    return [[task.file for task in batch.tasks] for batch in batches]
 
 
 def loads(batches):

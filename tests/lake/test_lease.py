@@ -1,77 +1,67 @@
+import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 from birdseg_transforms import storage
-from birdseg_transforms.lake.lease import EXPIRY_VARIABLE, LakeBusy, Lease, LeaseLost
+from birdseg_transforms.lake.lease import EXPIRY_VARIABLE, LeaseLost, lease
 
 
 @pytest.fixture(params=["local", "gcs", "s3"])
-def lake(request, tmp_path):
+def lake(request, tmp_path, monkeypatch):
+    monkeypatch.setenv(EXPIRY_VARIABLE, "8")
     return f"file://{tmp_path}" if request.param == "local" else f"{request.getfixturevalue(request.param).url}/lake"
 
 
-@pytest.fixture
-def join(lake, monkeypatch):
-    monkeypatch.setenv(EXPIRY_VARIABLE, "8")
-    with ExitStack() as stack:
+def test_writers_that_start_together_take_turns(lake):
+    together, inside = threading.Barrier(4), []
 
-        def join(run_id):
-            lease = Lease.join(lake, run_id)
-            stack.callback(lease.leave)
-            return lease
-
-        yield join
-
-
-@pytest.mark.parametrize("rival", ["earlier", "later"])
-def test_a_live_run_keeps_others_out_until_it_ends(lake, join, rival):
-    owner = join("first")
-    owner.acquire()
-    with pytest.raises(LakeBusy, match="another run"):
-        join(rival).acquire()
-    owner.check()
-    owner.release()
-    join(rival).acquire()
-    with pytest.raises(LeaseLost):
-        owner.check()
-
-
-def test_a_dead_run_is_replaced_and_cannot_come_back(lake, join, monkeypatch):
-    monkeypatch.setenv(EXPIRY_VARIABLE, "0.5")
-    dead = Lease.join(lake, "dead")
-    dead.acquire()
-    dead.leave()
-    waits = []
-    join("next").acquire(waits.append)
-    assert not (waits and storage.is_local(lake))
-    with pytest.raises(LeaseLost):
-        join("dead").check()
-    dead.release()
-    join("next").check()
-
-
-def test_of_runs_that_start_together_one_wins(join):
-    together = threading.Barrier(4)
-
-    def wins(lease):
+    def write(number):
         together.wait()
-        try:
-            lease.acquire()
-        except LakeBusy:
-            return False
-        return True
+        with lease(lake) as check:
+            inside.append(number)
+            time.sleep(0.2)
+            check()
+            inside.append(number)
 
     with ThreadPoolExecutor(4) as threads:
-        assert sum(threads.map(wins, [join(f"run{number}") for number in range(4)])) == 1
+        list(threads.map(write, range(4)))
+    assert inside[::2] == inside[1::2]
+    assert sorted(inside[::2]) == [0, 1, 2, 3]
+    assert not list(storage.list_files(lake))
 
 
-def test_any_worker_keeps_the_claim_alive(lake, join):
-    first_worker = Lease.join(lake, "run")
-    first_worker.acquire()
-    first_worker.leave()
-    join("run")
-    with pytest.raises(LakeBusy):
-        join("rival").acquire()
+def test_a_live_writer_keeps_the_lake_beyond_the_expiry(lake, monkeypatch):
+    monkeypatch.setenv(EXPIRY_VARIABLE, "3")
+
+    def write():
+        with lease(lake):
+            pass
+
+    with ThreadPoolExecutor(1) as threads, lease(lake) as check:
+        rival = threads.submit(write)
+        time.sleep(4)
+        check()
+        assert not rival.done()
+    rival.result()
+
+
+def test_a_dead_writer_is_replaced(lake, caplog):
+    claim = json.dumps({"renewed_at": time.time() + 60, "expires_after_s": 0.5})
+    storage.write_bytes(f"{lake}/_birdseg/claims/0-dead", claim.encode())
+    storage.write_bytes(f"{lake}/_birdseg/owner", b"0-dead")
+    with lease(lake) as check:
+        check()
+    assert ("Waiting" in caplog.text) != storage.is_local(lake)
+
+
+def test_a_writer_that_was_taken_for_dead_finds_out(lake):
+    with lease(lake) as first:
+        for claim in list(storage.list_files(f"{lake}/_birdseg/claims")):
+            storage.delete(claim.uri)
+        with lease(lake) as second:
+            second()
+            with pytest.raises(LeaseLost):
+                first()

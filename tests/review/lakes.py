@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 
 from birdseg_transforms import storage
+from birdseg_transforms.analyser import TEMPLATE_BANK
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
+from birdseg_transforms.indexing.models import Packed, describe
 from birdseg_transforms.lake import SCHEMAS, Lake, LakeSettings, Table, parquet
-from birdseg_transforms.lake.catalog import time_in_name
+from birdseg_transforms.lake.layout import CATALOG, part_name, part_path
 from birdseg_transforms.lake.rows import recording_id
-from birdseg_transforms.method import Method
 from birdseg_transforms.phrases.training import train_templates
 from tests.archives import RATE, birdsong, song_starts_s
 
@@ -45,17 +46,18 @@ def entry(uri, *, segments=(), phrases=(), clock=None, offset_h=None, **columns)
 
 
 def made_up_lake(folder, entries, bank=None, *, threshold=0):
-    """Two recordings go into each batch, and their rows into row groups of three."""
-    settings = LakeSettings(Method.ADAPTIVE, "none", bank and bank.id, threshold, threshold, None, None, False, None)
-    lake = Lake(storage.canonical_uri(folder), settings, NOW, NOW, ("run",))
-    lake.save()
+    """Two recordings go into each part, and their rows into row groups of three."""
+    files = [Packed.built_in("adaptive"), *([Packed.of(bank, TEMPLATE_BANK)] if bank else [])]
+    settings = LakeSettings(segment_threshold=threshold, phrase_threshold=threshold)
+    lake = Lake(storage.canonical_uri(folder), settings, NOW, NOW).with_models(map(describe, files))
+    storage.write_bytes(storage.join(folder, CATALOG), lake.to_bytes())
     if bank:
         bank.save(lake.model_file(bank.id))
+    named = {"models": [model.id for model in lake.models], "model": bank.id if bank else ""}
     for first in range(0, len(entries), 2):
-        for table in Table:
-            rows = [row for each in entries[first : first + 2] for row in each[table]]
+        for table in entries[first]:
+            rows = [named | row for each in entries[first : first + 2] for row in each[table]]
             groups = map(pa.table, pa.Table.from_pylist(rows, SCHEMAS[table]).to_batches(3))
-            storage.write_bytes(
-                lake.table_file(table, f"{time_in_name(NOW)}-{first:016x}"), parquet.encode(table, groups)
-            )
+            path = storage.join(folder, part_path(table, part_name(first)))
+            storage.write_bytes(path, parquet.encode(SCHEMAS[table], groups))
     return folder

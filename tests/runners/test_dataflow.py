@@ -122,7 +122,7 @@ def test_a_setup_file_stages_the_whole_package(gcs, service, uploaded, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"), [(["elsewhere"], "no such file or folder"), (["archive", "--method=paper"], "was made with")]
+    ("words", "cause"), [(["elsewhere"], "no such file or folder"), (["archive", "--method=paper"], "--replace")]
 )
 def test_a_job_that_would_be_refused_is_not_submitted(gcs, service, uploaded, words, cause):
     index(uploaded, f"{gcs.url}/lake")
@@ -138,10 +138,10 @@ def test_the_models_reach_the_analysis_as_side_inputs(gcs, templates):
     graph = validated_graph(gcs, f"{gcs.url}/archive", dictionary=f"{gcs.url}/own.dictionary", templates=bank)
 
     steps = graph.components.transforms.values()
-    (analysis,) = (step for step in steps if step.unique_name.endswith("/AnalyseAndCommit"))
+    (analysis,) = (step for step in steps if step.unique_name.endswith("/Analyse"))
     side_inputs = protos.ParDoPayload.FromString(analysis.spec.payload).side_inputs
     sources = set().union(*(steps_before(graph, analysis.inputs[tag]) for tag in side_inputs))
-    assert {"NameDictionary", "NameTemplateBank", "Models"} <= {name.split("/")[1] for name in sources}
+    assert {"Name dictionary 0", "Name template bank 1", "Open"} <= {name.split("/")[2] for name in sources}
     assert len(analysis.spec.payload) < len(bank.to_bytes())
 
 

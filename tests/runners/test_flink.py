@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +10,6 @@ from pathlib import Path
 import pytest
 
 from birdseg_transforms import storage
-from birdseg_transforms.lake.catalog import BATCH_FILE
-from birdseg_transforms.lake.lease import Lease
 from tests.archives import contents, recording, write_files
 from tests.runners.flink_cluster import SLOTS, FlinkCluster, kill_with_children, wait_for
 
@@ -53,17 +52,17 @@ class Job:
             finally:
                 kill_with_children(launcher)
 
-    def on_flink(self):
-        return self.started(self.lake, ONE_RECORDING_PER_BATCH, *self._cluster.options)
+    def on_flink(self, *options):
+        return self.started(self.lake, ONE_RECORDING_PER_BATCH, *self._cluster.options, *options)
 
-    def rows_of_a_local_run(self):
-        with self.started(self._folder / "lake", "--workers=1") as launcher:
+    def rows_of_a_local_run(self, *options):
+        with self.started(self._folder / "lake", "--workers=1", *options) as launcher:
             summary_of(launcher)
         return contents(self._folder / "lake")
 
-    def committed_batches(self):
-        files = storage.list_files(f"{self.lake}/recordings")
-        return sum(bool(BATCH_FILE.fullmatch(storage.file_name(file.uri))) for file in files)
+    def staged_batches(self):
+        files = storage.list_files(f"{self.lake}/_birdseg/staged")
+        return sum(file.uri.endswith(".batch") for file in files)
 
 
 @pytest.fixture
@@ -77,7 +76,7 @@ def summary_of(launcher):
     return json.loads(output)
 
 
-def test_flink_spreads_the_work_and_gives_the_rows_of_a_local_run(cluster, job):
+def test_flink_spreads_the_work_and_gives_the_rows_of_a_local_run(cluster, job, second_bank):
     with job.on_flink() as launcher:
         summary = summary_of(launcher)
 
@@ -89,11 +88,16 @@ def test_flink_spreads_the_work_and_gives_the_rows_of_a_local_run(cluster, job):
     assert cluster.counter_of_last_job("segments") == len(rows["segments"])
 
     ran = cluster.last_job()
-    (analysis,) = (vertex for vertex in ran["vertices"] if "AnalyseAndCommit" in vertex["name"])
+    (analysis,) = (vertex for vertex in ran["vertices"] if re.search(r"\bAnalyse\b", vertex["name"]))
     subtasks = cluster.get(f"jobs/{ran['jid']}/vertices/{analysis['id']}")["subtasks"]
     batches = [subtask["metrics"]["write-records"] for subtask in subtasks]
     assert len(batches) == SLOTS
     assert min(batches) >= sum(batches) / 5
+
+    with job.on_flink("--templates", second_bank) as launcher:
+        assert summary_of(launcher)["files"]["behind"] == RECORDINGS - 1
+    assert contents(job.lake) == job.rows_of_a_local_run("--templates", second_bank) != rows
+    assert cluster.counter_of_last_job("segments") == 0
 
 
 def test_the_lake_ends_whole_after_a_worker_and_then_a_task_manager_are_killed(cluster, job, gcs):
@@ -107,10 +111,10 @@ def test_the_lake_ends_whole_after_a_worker_and_then_a_task_manager_are_killed(c
 
     with job.on_flink() as launcher:
         wait_until_stuck()
-        wait_for(job.committed_batches, "a commit")
+        wait_for(job.staged_batches, "a staged batch")
         cluster.kill_workers()
         wait_until_stuck()
-        assert 0 < job.committed_batches() < RECORDINGS
+        assert 0 < job.staged_batches() < RECORDINGS
         cluster.replace_task_manager()
         outage.times = 0
         summary = summary_of(launcher)
@@ -129,15 +133,15 @@ def test_an_embedded_flink_takes_local_folders(cluster, job, archive, tmp_path):
 
 
 def test_a_refusal_on_a_worker_comes_back_without_a_traceback(cluster, job):
-    rival = Lease.join(job.lake, "0-rival")
-    rival.acquire()
-    try:
-        # The embedded Flink gives up at once, where the cluster would try ten times.
-        with job.started(job.lake, *cluster.embedded_options, *cluster.pool_options) as launcher:
-            errors = launcher.communicate(timeout=900)[1]
-    finally:
-        rival.leave()
+    with job.started(job.lake, "--workers=1") as launcher:
+        summary_of(launcher)
+    job.archive = write_files(f"{job.archive}-copy", {"site 0/20260501_000000.wav": recording(0)})
+    # The embedded Flink gives up at once, where the cluster would try ten times.
+    with job.started(job.lake, *cluster.embedded_options, *cluster.pool_options) as launcher:
+        errors = launcher.communicate(timeout=900)[1]
 
     assert launcher.returncode == 1
-    assert f"birdseg: another run is writing to {job.lake}: try again when it has ended" in errors.splitlines()
+    assert re.search(
+        r"^birdseg: gs://.* is already in the lake as .* give both places as inputs$", errors, re.MULTILINE
+    )
     assert "Traceback" not in errors, errors

@@ -4,8 +4,8 @@ import errno
 import json
 import os
 import shutil
-from contextlib import closing
-from datetime import UTC, datetime
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import apache_beam as beam
 import pyarrow.dataset as ds
@@ -13,16 +13,26 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
-from birdseg_transforms import BirdsegError, Dictionary, IndexArchive
-from birdseg_transforms.indexing.pool import ProcessPool
+from birdseg_transforms import (
+    AnalyseRecordings,
+    BirdsegError,
+    Dictionary,
+    FindPending,
+    IndexArchive,
+    MatchRecordings,
+    OpenLake,
+    Publish,
+)
+from birdseg_transforms.indexing import analysis
+from birdseg_transforms.indexing.pool import process_pool
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.storage.local import LocalStore
-from tests.archives import contents, index, packed, raw_rows, recording, recordings_by_name, write_files
+from birdseg_transforms.transforms import chain
+from tests.archives import contents, file_states, index, packed, raw_rows, recording, recordings_by_name, write_files
 
 
-@pytest.fixture
-def lake(tmp_path):
-    return tmp_path / "lake"
+def new_pipeline():
+    return beam.Pipeline(options=PipelineOptions([], runner="FnApiRunner"))
 
 
 @pytest.fixture
@@ -58,15 +68,13 @@ def test_every_recording_gets_one_row_and_its_detections(archive, lake, template
             row["recording_id"] for row in rows.values() if not row["problem"]
         }
     assert all(ds.dataset(lake / table).schema.equals(SCHEMAS[table]) for table in Table)
-    assert [len(os.listdir(lake / table)) for table in Table] == [1, 1, 1]
+    assert [len(os.listdir(lake / table)) for table in Table] == [1, 1, 1, 1, 1]
 
 
 def test_rows_do_not_depend_on_workers_or_batches(archive, tmp_path, templates):
     expected = fresh_contents(tmp_path, archive, templates=templates)
     index(archive, tmp_path / "threads", "--direct_num_workers=3", templates=templates, batch_mb=0.5)
-    with closing(ProcessPool(2)) as pool:
-        index(archive, tmp_path / "processes", templates=templates, pool=pool)
-    assert len(os.listdir(tmp_path / "threads/recordings")) > 2
+    index(archive, tmp_path / "processes", templates=templates, executor=process_pool, workers=2, batch_mb=0.8)
     assert contents(tmp_path / "threads") == contents(tmp_path / "processes") == expected
 
 
@@ -78,11 +86,11 @@ def test_a_lower_phrase_threshold_only_adds_rows(archive, tmp_path, lake, templa
 
 def test_a_rerun_opens_only_new_and_changed_files(archive, tmp_path, lake, templates, opened):
     index(archive, lake, templates=templates)
-    files_before = {path: path.stat().st_mtime_ns for path in lake.rglob("*.parquet")}
+    files_before = file_states(lake)
     opened.clear()
     assert index(archive, lake)["files"]["unchanged"] == 5
     assert not opened
-    assert {path: path.stat().st_mtime_ns for path in lake.rglob("*.parquet")} == files_before
+    assert file_states(lake) == files_before
 
     write_files(archive, {"new.wav": recording(5), "north/20260501_060000.WAV": recording(6, 6)})
     expected = fresh_contents(tmp_path, archive, templates=templates)
@@ -129,7 +137,7 @@ def test_a_shut_folder_is_reported_until_it_opens(archive, lake):
 
 def test_a_pipeline_that_fails_lets_go_of_the_lake(archive, tmp_path, lake):
     index(archive, lake)
-    pipeline = beam.Pipeline(options=PipelineOptions([], runner="FnApiRunner"))
+    pipeline = new_pipeline()
     pipeline | IndexArchive(shutil.copytree(archive, tmp_path / "copy"), lake)
     with pytest.raises(BirdsegError, match="--moved"):
         pipeline.run()
@@ -142,7 +150,7 @@ def test_contradicting_the_lake_is_refused_until_it_is_overwritten(archive, tmp_
     before = contents(lake)
     with pytest.raises(BirdsegError, match=r"--segment-threshold 0\.6, not 0\.4; --channel none, not 1\..*--overwrite"):
         index(archive, lake, segment_threshold=0.4, channel=1)
-    with pytest.raises(BirdsegError, match="--method adaptive, not paper"):
+    with pytest.raises(BirdsegError, match=r"is another than 'built-in'.*--replace"):
         index(archive, lake, method="paper")
     with pytest.raises(BirdsegError, match="no such file"):
         index(archive / "mistyped", lake, overwrite=True)
@@ -170,59 +178,6 @@ def test_a_folder_that_holds_something_else_is_left_alone(archive, lake, name):
     assert [path.read_text() for path in lake.rglob("*") if path.is_file()] == ["precious"]
 
 
-def test_a_moved_archive_is_refused_and_then_re_rooted_without_analysis(archive, tmp_path, lake, templates):
-    index(archive, lake, templates=templates)
-    before = contents(lake)
-    moved = shutil.copytree(archive, tmp_path / "new disk", copy_function=shutil.copy)
-    with pytest.raises(BirdsegError, match=r"already in the lake as .*--moved"):
-        index(moved, lake)
-    assert contents(lake) == before
-    summary = index(moved, lake, moved=True)
-    assert (summary["files"]["moved"], summary["indexed"]["recordings"]) == (5, 0)
-    assert contents(lake) == fresh_contents(tmp_path, moved, templates=templates)
-
-
-def test_a_folder_renamed_inside_the_archive_is_followed(archive, tmp_path, lake):
-    index(archive, lake)
-    (archive / "north").rename(archive / "ridge")
-    assert index(archive, lake)["files"]["moved"] == 2
-    assert contents(lake) == fresh_contents(tmp_path, archive)
-
-
-def test_recorders_on_one_schedule_are_not_taken_for_a_move(tmp_path, lake):
-    for seed, site in enumerate(["east", "west"]):
-        index(write_files(tmp_path / site, {"20260501_060000.WAV": recording(seed), "20260501_070000.WAV": b""}), lake)
-    assert len(raw_rows(lake, "recordings")) == 4
-
-
-def test_a_new_zone_or_pattern_rewrites_rows_without_audio(archive, tmp_path, lake, templates, opened):
-    assert index(archive, lake, templates=templates)["lake"]["zone_unknown"] == 3
-    opened.clear()
-    options = {"timezone": "UTC-3:30", "deployment_pattern": "archive/(north)/"}
-    summary = index(archive, lake, **options)
-    assert not opened
-    assert (summary["updated"], summary["unmatched_by_pattern"]) == (3, 3)
-    row = recordings_by_name(lake)["20260501_060000.WAV"]
-    assert (row["start_time"], row["deployment"]) == (datetime(2026, 5, 1, 9, 30, tzinfo=UTC), "north")
-    for phrase in raw_rows(lake, "phrases"):
-        if phrase["uri"] == row["uri"]:
-            assert (phrase["start_time"] - row["start_time"]).total_seconds() == pytest.approx(phrase["start_s"])
-    assert contents(lake) == fresh_contents(tmp_path, archive, templates=templates, **options)
-
-
-def test_a_deployment_keeps_the_offset_that_it_began_with(tmp_path, lake):
-    def offsets_h():
-        return {name: row["utc_offset_s"] / 3600 for name, row in recordings_by_name(lake).items()}
-
-    archive = write_files(
-        tmp_path / "archive", {"a/20260501_060000.wav": recording(1), "b/20260502_060000.wav": recording(2)}
-    )
-    index(archive, lake, timezone="Europe/Madrid")
-    assert offsets_h() == {"20260501_060000.wav": 2, "20260502_060000.wav": 2}
-    index(write_files(archive, {"a/20260301_060000.wav": recording(3)}), lake)
-    assert offsets_h() == {"20260301_060000.wav": 1, "20260501_060000.wav": 1, "20260502_060000.wav": 2}
-
-
 def test_a_dry_run_counts_and_writes_nothing(archive, lake, opened):
     estimate = index(archive, lake, dry_run=True)
     assert estimate["files"]["new"] == 5
@@ -233,13 +188,13 @@ def test_a_dry_run_counts_and_writes_nothing(archive, lake, opened):
 
 
 def test_a_lake_from_a_later_version_is_refused(archive, lake):
-    write_files(lake, {"_birdseg/lake.json": b'{"format_version": 2}'})
+    write_files(lake, {"_birdseg/lake.json": b'{"format_version": 3}'})
     with pytest.raises(BirdsegError, match="upgrade birdseg"):
         index(archive, lake, overwrite=True)
 
 
 def test_it_can_be_used_twice_in_a_pipeline_and_counts_its_work(archive, tmp_path, templates):
-    pipeline = beam.Pipeline(options=PipelineOptions([], runner="FnApiRunner"))
+    pipeline = new_pipeline()
     bank = pipeline | beam.Create([str(templates)])
     north = pipeline | "North" >> IndexArchive(archive / "north", tmp_path / "north", templates=bank)
     pipeline | "South" >> IndexArchive([archive / "south"], tmp_path / "south", dictionary=Dictionary.default())
@@ -252,3 +207,71 @@ def test_it_can_be_used_twice_in_a_pipeline_and_counts_its_work(archive, tmp_pat
     size = sum(path.stat().st_size for path in (archive / "south").iterdir())
     assert [counters[name] for name in ("recordings", "failures", "audio_seconds", "bytes")] == [3, 1, 8, size]
     assert Lake.open(tmp_path / "south").templates() is None
+
+
+def test_the_steps_can_be_combined_with_ones_own(archive, tmp_path, lake, templates):
+    with new_pipeline() as pipeline:
+        run = pipeline | OpenLake(lake, templates=templates)
+        chosen = pipeline | MatchRecordings(archive) | beam.Filter(lambda recording: "north" in recording.uri)
+        summary = chosen | FindPending(run) | AnalyseRecordings(run) | Publish(run)
+        assert_that(summary | beam.Map(lambda one: one["files"]["new"]), equal_to([2]))
+    assert contents(lake) == fresh_contents(tmp_path, archive / "north", templates=templates)
+
+
+def test_the_inputs_may_be_a_pcollection(archive, lake):
+    with new_pipeline() as pipeline:
+        urls = pipeline | beam.Create([f"{archive}/north", f"{archive}/south/dawn.flac", f"{archive}/gone.wav"])
+        urls | IndexArchive(output=lake)
+    assert [row["failure"] for _, row in sorted(recordings_by_name(lake).items())] == [None, None, None, "unavailable"]
+    with new_pipeline() as pipeline:
+        summary = pipeline | MatchRecordings(archive) | IndexArchive(output=lake)
+        assert_that(
+            summary | beam.Map(lambda one: (one["files"]["new"], one["files"]["unchanged"])), equal_to([(2, 3)])
+        )
+
+
+def test_a_dry_run_in_a_pipeline_yields_the_estimate(archive, lake):
+    with new_pipeline() as pipeline:
+        estimate = pipeline | IndexArchive(archive, lake, dry_run=True)
+        assert_that(
+            estimate | beam.Map(lambda one: (one["files"]["new"], one["core_hours"] > 0)), equal_to([(5, True)])
+        )
+    assert not lake.exists()
+
+
+def test_a_run_id_may_be_used_again(archive, lake):
+    index(archive / "north", lake, run_id="nightly")
+    summary = index(archive, lake, run_id="nightly", timezone="UTC+1")
+    assert (summary["files"]["new"], summary["indexed"]["recordings"], summary["lake"]["timed"]) == (3, 3, 3)
+
+
+def test_the_row_of_a_missing_folder_outlasts_other_runs(archive, lake):
+    (archive / "list.txt").write_text("north/\nsoutth/\n")
+    index(archive / "list.txt", lake)
+    index(archive / "south", lake)
+    assert recordings_by_name(lake)[""]["uri"] == f"file://{archive}/soutth/"
+
+
+def test_two_runs_at_once_both_succeed(archive, tmp_path, lake, templates, monkeypatch):
+    """Each analyses only once the other has begun to, and they share one file."""
+    together, real = threading.Barrier(2, timeout=60), analysis.analyse
+    monkeypatch.setattr(analysis, "analyse", lambda *given: together.wait() * [] or real(*given))
+    inputs = [[archive / "north"], [archive / "south", archive / "north/20260501_060000.WAV"]]
+    with ThreadPoolExecutor(2) as threads:
+        summaries = list(threads.map(lambda own: index(own, lake, templates=templates), inputs))
+    monkeypatch.undo()
+    assert [summary["indexed"]["recordings"] for summary in summaries] == [2, 4]
+    assert contents(lake) == fresh_contents(tmp_path, archive, templates=templates)
+    assert Lake.open(lake).finished
+
+
+def test_a_long_run_publishes_as_it_goes(archive, tmp_path, lake, monkeypatch):
+    visible, real = [], analysis.analyse
+    monkeypatch.setattr(chain, "PUBLISH_EVERY_S", 0)
+    monkeypatch.setattr(
+        analysis, "analyse", lambda *given: visible.append(len(raw_rows(lake, "recordings"))) or real(*given)
+    )
+    index(archive, lake, batch_mb=0.1, timezone="Europe/Paris")
+    monkeypatch.undo()
+    assert visible[:2] == [0, 1]
+    assert contents(lake) == fresh_contents(tmp_path, archive, timezone="Europe/Paris")

@@ -1,4 +1,4 @@
-"""Whatever interrupts a run, readers see no half-done work, and the same command then finishes the job."""
+"""Whatever interrupts a change, readers see no half-done work, and the same command then finishes the job."""
 
 import itertools
 import multiprocessing
@@ -8,72 +8,145 @@ import shutil
 import signal
 import threading
 from collections import Counter
-from functools import wraps
+from functools import partial
 
 import pytest
 
-from birdseg_transforms import BirdsegError
-from birdseg_transforms.lake import Table
-from birdseg_transforms.lake.batches import Writer
+from birdseg_transforms import BirdsegError, storage
+from birdseg_transforms.indexing.pool import process_pool
+from birdseg_transforms.lake import Lake
+from birdseg_transforms.lake.lease import EXPIRY_VARIABLE
+from birdseg_transforms.lake.removal import remove_deployment, remove_model
 from birdseg_transforms.lake.schemas import COUNT_COLUMNS
-from birdseg_transforms.storage import StorageFault, stat
+from birdseg_transforms.storage import StorageFault
 from birdseg_transforms.storage.local import LocalStore
-from tests.archives import contents, index, raw_rows, recording, write_files
+from birdseg_transforms.storage.remote import RemoteStore
+from birdseg_transforms.transforms import chain
+from tests.archives import RECORDED, contents, index, raw_rows, recording, write_files
+from tests.released.lakes import copy_of_lake, upload_archive
 
-KILLS = 24
+RUNS = ["first", "incremental", "added model", "replaced model", "overwrite", "migration"]
+REMOVALS = ["removed model", "removed deployment"]
+# Every write is tried on a disk with one worker. The other ways, which are slower, each try a few.
+WAYS = [(kind, store, 1) for kind in RUNS + REMOVALS for store in ("local", "gcs", "s3")]
+WAYS += [
+    (kind, store, 2)
+    for kind in ("first", "added model", "replaced model", "migration")
+    for store in ("local", "gcs", "s3")
+]
+KILLS = 16
 
 
-def committed_uris(lake):
-    """What a reader who joins to `recordings` sees, which must be whole recordings, each once."""
-    tables = {table: raw_rows(lake, table) if (lake / table).exists() else [] for table in Table}
-    recordings = tables[Table.RECORDINGS]
-    assert len({row["uri"] for row in recordings}) == len(recordings)
+def assert_whole(lake):
+    """A reader who joins to `recordings` sees whole recordings, each once. Returns their ids."""
+    tables = {table: raw_rows(lake, table) for table in RECORDED}
+    recordings = {row["recording_id"]: row for row in tables["recordings"]}
+    assert len({row["uri"] for row in recordings.values()}) == len(tables["recordings"])
     for table, column in COUNT_COLUMNS.items():
-        counts = Counter(row["recording_id"] for row in tables[table])
-        assert all(counts[row["recording_id"]] == row[column] for row in recordings)
-    return {row["uri"] for row in recordings}
+        joined = [(row, recordings[row["recording_id"]]) for row in tables[table] if row["recording_id"] in recordings]
+        assert Counter(row["recording_id"] for row, _ in joined) == Counter(
+            {one: row[column] for one, row in recordings.items()}
+        )
+        assert all(
+            row["uri"] == own["uri"] and bool(row["start_time"]) == bool(own["start_time"]) for row, own in joined
+        )
+        assert all(row["model"] in own["models"] for row, own in joined if "model" in row)
+    return {*recordings}
 
 
 def before_each_change(patch, action):
     """Call `action(uri)` before every write and delete."""
-    for name, method in {"write": LocalStore.write, "delete": LocalStore.delete}.items():
+    for kind, name in itertools.product((LocalStore, RemoteStore), ("write", "delete")):
 
-        def change(store, uri, *data, real=method):
-            action(uri)
+        def change(store, uri, *data, real=getattr(kind, name)):  # noqa: B008
+            if not uri.endswith("/summary.json") and threading.current_thread().name != "birdseg-lease":
+                action(uri)
             real(store, uri, *data)
 
-        patch.setattr(LocalStore, name, change)
+        patch.setattr(kind, name, change)
 
 
-def prepare(kind, archive, start, templates):
-    """The lake that a run of this kind starts from, and the run's settings."""
-    start.mkdir()
-    if kind == "first":
-        return {"templates": templates, "batch_mb": 1.2}
-    index(archive, start, templates=templates)
-    if kind == "overwrite":
-        return {"overwrite": True, "segment_threshold": 0.6}
-    write_files(archive, {"north/20260501_060000.WAV": recording(6, 6), "new.wav": recording(7)})
-    (archive / "south/dawn.flac").rename(archive / "north/dawn.flac")
-    return {"timezone": "UTC+1"}
+def remove(remover, name, lake):
+    try:
+        remover(Lake.open(lake), name)
+    except BirdsegError as error:
+        if "the lake has no" not in str(error):  # The interrupted command had already done it.
+            raise
 
 
-@pytest.mark.parametrize("kind", ["first", "incremental", "overwrite"])
-def test_a_fault_at_any_write_or_delete(kind, archive, tmp_path, templates):
-    start = tmp_path / "start"
-    settings = prepare(kind, archive, start, templates)
-    untouched = committed_uris(start) - {
-        f"file://{archive}/{name}" for name in ("north/20260501_060000.WAV", "south/dawn.flac")
-    }
-    changes = []
-    with pytest.MonkeyPatch.context() as patch:
-        before_each_change(patch, changes.append)
-        index(archive, shutil.copytree(start, tmp_path / "undisturbed"), **settings)
-    expected = contents(tmp_path / "undisturbed")
-    assert len(changes) > 15
+class Scenario:
+    """A lake to start from, a command to interrupt, and what that gives when it is left in peace."""
 
-    for faulty in range(len(changes)):
-        lake, numbers = shutil.copytree(start, tmp_path / f"lake{faulty}"), itertools.count()
+    def __init__(self, request, kind, store, workers):
+        fixture = request.getfixturevalue
+        archive, tmp_path = fixture("archive"), fixture("tmp_path")
+        self._root = tmp_path if store == "local" else fixture(store).url
+        self._start, self._numbers = tmp_path / "start", itertools.count()
+        banks = [fixture("templates"), *[fixture("second_bank")] * (kind == "removed model")]
+        if kind == "migration":
+            archive = upload_archive(fixture("s3"))
+            copy_of_lake(self._start)
+        elif kind != "first":
+            index(archive, self._start, templates=banks)
+        if kind == "incremental":
+            write_files(archive, {"north/20260501_060000.WAV": recording(6, 6), "new.wav": recording(7)})
+            (archive / "south/dawn.flac").rename(archive / "north/dawn.flac")
+        settings = {
+            "first": {"templates": banks, "timezone": "Europe/Paris"},
+            "incremental": {"timezone": "UTC+1"},
+            "added model": {"templates": fixture("second_bank")},
+            "replaced model": {"templates": fixture("retrained_bank"), "replace": True},
+            "overwrite": {"overwrite": True, "segment_threshold": 0.6},
+            "migration": {"templates": fixture("second_bank")} if workers > 1 else {},
+        }.get(kind, {})
+        self.finish = {
+            "removed model": partial(remove, remove_model, "other.templates"),
+            "removed deployment": partial(remove, remove_deployment, "north"),
+        }.get(kind, partial(index, archive, batch_mb=1.2, **settings))
+        self.command = partial(self.finish, executor=process_pool, workers=workers) if workers > 1 else self.finish
+
+        self.changes, undisturbed = [], self.new_lake(tmp_path)
+        with pytest.MonkeyPatch.context() as patch:
+            before_each_change(patch, self.changes.append)
+            self.command(undisturbed)
+        self._expected = contents(undisturbed)
+        self._lasting = assert_whole(self._start) & assert_whole(undisturbed) if kind != "overwrite" else set()
+
+    def new_lake(self, root=None):
+        files = {
+            str(path.relative_to(self._start)): path.read_bytes() for path in self._start.rglob("*") if path.is_file()
+        }
+        return write_files(f"{root or self._root}/lake{next(self._numbers)}", files)
+
+    def assert_recovers(self, lake):
+        assert_whole(lake)
+        if self._lasting:
+            assert {*Lake.open(lake).read("recordings")["recording_id"].to_pylist()} >= self._lasting
+        self.finish(lake)
+        assert contents(lake) == self._expected
+        left = [
+            file.uri
+            for name in ("staged", "journal", "set-aside")
+            for file in storage.list_files(f"{lake}/_birdseg/{name}")
+        ]
+        assert not [uri for uri in left if uri.endswith(".batch") or "/staged/" not in uri]
+
+
+@pytest.fixture(autouse=True)
+def processes(monkeypatch):
+    monkeypatch.setenv(EXPIRY_VARIABLE, "1")
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["birdseg_transforms.transforms.launch", "tests.archives"])
+    return processes
+
+
+@pytest.mark.parametrize(("kind", "store", "workers"), WAYS)
+def test_a_fault_at_a_write_or_delete(request, kind, store, workers):
+    scenario = Scenario(request, kind, store, workers)
+    faults = range(len(scenario.changes))
+    assert len(faults) >= 10
+    for faulty in faults if (store, workers) == ("local", 1) else random.Random(request.node.name).sample(faults, 2):
+        lake, numbers = scenario.new_lake(), itertools.count()
 
         def fill_the_disk(uri, faulty=faulty, numbers=numbers):
             if next(numbers) == faulty:
@@ -81,36 +154,47 @@ def test_a_fault_at_any_write_or_delete(kind, archive, tmp_path, templates):
 
         with pytest.MonkeyPatch.context() as patch, pytest.raises(BirdsegError, match="no space left"):  # noqa: PT012
             before_each_change(patch, fill_the_disk)
-            index(archive, lake, **settings)
-        kept = committed_uris(lake)
-        assert kind == "overwrite" or kept >= untouched
-        summary = index(archive, lake, **settings)
-        assert kind == "overwrite" or summary["files"]["unchanged"] >= len(kept) - 2 * (kind == "incremental")
-        assert contents(lake) == expected, changes[faulty]
+            scenario.command(lake)
+        scenario.assert_recovers(lake)
+
+
+def die_at_change(number, command, lake, environment):
+    numbers = itertools.count()
+    os.environ.update(environment)
+    before_each_change(pytest.MonkeyPatch(), lambda _: next(numbers) == number and os.kill(os.getpid(), signal.SIGKILL))
+    command(lake)
+
+
+@pytest.mark.parametrize(("kind", "store", "workers"), WAYS)
+def test_a_kill(request, processes, kind, store, workers):
+    scenario = Scenario(request, kind, store, workers)
+    lake, number = scenario.new_lake(), random.Random(request.node.name).randrange(3, len(scenario.changes))
+    run = processes.Process(target=die_at_change, args=(number, scenario.command, lake, dict(os.environ)))
+    run.start()
+    run.join()
+    assert run.exitcode == -signal.SIGKILL
+    scenario.assert_recovers(lake)
 
 
 def index_and_report_changes(pipe, archive, lake, settings):
     before_each_change(pytest.MonkeyPatch(), pipe.send)
+    chain.PUBLISH_EVERY_S = 0
     index(archive, lake, "--direct_num_workers=2", **settings)
 
 
-def test_kills_at_random_moments(tmp_path, templates):
+def test_kills_one_after_another(tmp_path, templates, processes):
     """Each run is killed a random moment after a random change, and the next one carries on from there."""
     archive = write_files(tmp_path / "archive", {f"{seed}.wav": recording(seed) for seed in range(16)})
     lake, settings, chance = tmp_path / "lake", {"templates": templates, "batch_mb": 0.8}, random.Random(0)
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["birdseg_transforms.transforms.launch", "tests.transforms.test_exactly_once"])
-    kills, seeds = 0, itertools.count(100)
+    kills, seeds, published = 0, itertools.count(100), set()
     while kills < KILLS:
         write_files(archive, {f"{number}.wav": recording(next(seeds)) for number in chance.sample(range(16), 2)})
-        rows = raw_rows(lake, "recordings") if (lake / "recordings").exists() else []
-        up_to_date = {row["uri"] for row in rows if row["source_version"] == stat(row["uri"]).version}
         changes, pipe = processes.Pipe(duplex=False)
         run = processes.Process(target=index_and_report_changes, args=(pipe, archive, lake, settings))
         run.start()
         pipe.close()
         try:
-            for _ in range(chance.randrange(1, 24)):
+            for _ in range(chance.randrange(1, 40)):
                 changes.recv()
             run.join(chance.uniform(0, 0.01))
         except EOFError:
@@ -119,114 +203,63 @@ def test_kills_at_random_moments(tmp_path, templates):
         run.join()
         assert run.exitcode in (0, -signal.SIGKILL)
         kills += run.exitcode != 0
-        assert committed_uris(lake) >= up_to_date
+        if published := published | assert_whole(lake):
+            assert {*Lake.open(lake).read("recordings")["recording_id"].to_pylist()} >= published
     index(archive, lake, **settings)
     index(archive, tmp_path / "undisturbed", **settings)
     assert contents(lake) == contents(tmp_path / "undisturbed")
-    assert not list(lake.rglob(".*"))
 
 
-def test_a_bundle_that_runs_twice_adds_nothing(archive, tmp_path, templates, monkeypatch):
-    index(archive, tmp_path / "undisturbed", templates=templates)
-    real_commit = Writer.commit
-    monkeypatch.setattr(Writer, "commit", lambda *args: [real_commit(*args), real_commit(*args)])
-    index(archive, tmp_path / "lake", templates=templates, batch_mb=0.5)
-    assert contents(tmp_path / "lake") == contents(tmp_path / "undisturbed")
+@pytest.mark.parametrize("kind", RUNS)
+def test_every_step_may_be_repeated(request, kind, monkeypatch):
+    scenario = Scenario(request, kind, "local", 1)
+    for name in ("open_run", "survey", "analyse_batch", "finish_run"):
+        monkeypatch.setattr(chain, name, lambda *given, real=getattr(chain, name): [real(*given), real(*given)][1])  # noqa: B008
+    scenario.assert_recovers(scenario.new_lake())
 
 
-def test_every_step_may_be_repeated(archive, tmp_path, templates, monkeypatch):
-    from birdseg_transforms.transforms import steps
+def test_a_batch_that_is_staged_late_does_not_undo_newer_rows(archive, tmp_path, lake, monkeypatch):
+    late = {}
+    before_each_change(
+        monkeypatch,
+        lambda uri: os.path.exists(uri[7:]) and uri.endswith(".batch") and late.update({uri: storage.read_bytes(uri)}),
+    )
+    index(archive, lake)
+    monkeypatch.undo()
+    index(write_files(archive, {"north/20260501_060000.WAV": recording(6, 6)}), lake)
+    expected = contents(lake)
+    ((uri, data),) = late.items()
+    storage.write_bytes(uri, data)
+    assert index(archive, lake)["files"]["unchanged"] == 5
+    assert contents(lake) == expected
 
-    settings = prepare("incremental", archive, tmp_path / "lake", templates)
-    index(archive, tmp_path / "undisturbed", templates=templates, **settings)
-    for step in steps._Step.__subclasses__():
 
-        def twice(*args, process=step.process, **kwargs):
-            list(process(*args, **kwargs))
-            yield from process(*args, **kwargs)
-
-        monkeypatch.setattr(step, "process", wraps(step.process)(twice))
-    index(archive, tmp_path / "lake", **settings)
-    assert contents(tmp_path / "lake") == contents(tmp_path / "undisturbed")
-
-
-@pytest.mark.parametrize("table", Table)
-@pytest.mark.parametrize("lands", ["during the next run", "after it"])
-def test_a_write_that_lands_late(archive, tmp_path, templates, monkeypatch, table, lands):
-    """A worker has checked the lease and stalls in a write. Its run is taken for dead, and another replaces it."""
-    lake, stalled, resume, errors = tmp_path / "lake", threading.Event(), threading.Event(), []
+@pytest.mark.parametrize("folder", ["_birdseg/journal", "segments", "recordings", "_birdseg/ledgers"])
+def test_a_write_that_lands_late(archive, tmp_path, lake, monkeypatch, folder):
+    """A publisher has checked the lease and stalls in a write. It is taken for dead, and another run overtakes it."""
+    index(archive / "north", lake)
+    stalled, resume, errors = threading.Event(), threading.Event(), []
 
     def straggle():
         with pytest.raises(BirdsegError, match="no longer holds") as raised:
-            index(archive, lake, templates=templates)
+            index(archive, lake)
         errors.append(raised)
 
-    def interleave(uri):
-        if f"/lake/{table}/2" in uri and not stalled.is_set():
+    def stall(uri):
+        if f"/lake/{folder}/" in uri and not stalled.is_set():
             stalled.set()
             resume.wait()
-        elif lands == "during the next run" and "/lake/recordings/2" in uri and not resume.is_set():
-            resume.set()
-            straggler.join()
 
-    before_each_change(monkeypatch, interleave)
+    before_each_change(monkeypatch, stall)
     straggler = threading.Thread(target=straggle, daemon=True)
     straggler.start()
     while not stalled.wait(0.05):
         assert straggler.is_alive()
     shutil.rmtree(lake / "_birdseg/claims")
-    index(write_files(archive, {"north/20260501_060000.WAV": recording(6, 6)}), lake)
+    index(write_files(archive, {"north/20260501_060000.WAV": recording(6, 6), "new.wav": recording(7)}), lake)
     resume.set()
     straggler.join()
     assert errors
-    index(archive, tmp_path / "undisturbed", templates=templates)
-    assert contents(lake) == contents(tmp_path / "undisturbed")
-
-
-def test_a_straggler_that_dies_after_restoring_old_rows(archive, tmp_path, monkeypatch):
-    lake = tmp_path / "lake"
     index(archive, lake)
-    old_files = {path: path.read_bytes() for path in lake.rglob("2*.parquet")}
-
-    def restore(uri):
-        while "/lake/segments/2" in uri and uri.removeprefix("file://") not in map(str, old_files) and restoring:
-            path = restoring.pop()
-            path.write_bytes(old_files[path])
-
-    restoring = list(old_files)
-    before_each_change(monkeypatch, restore)
-    index(write_files(archive, {"north/20260501_060000.WAV": recording(6, 6)}), lake)
-    assert not restoring
     index(archive, tmp_path / "undisturbed")
     assert contents(lake) == contents(tmp_path / "undisturbed")
-
-
-@pytest.mark.parametrize("damage", ["lost detections", "lost mark", "cut detections", "cut mark", "copied batch"])
-def test_damage_is_repaired(archive, tmp_path, damage):
-    lake = tmp_path / "lake"
-    index(archive, lake)
-    expected = contents(lake)
-    (path,) = (lake / ("recordings" if "mark" in damage else "segments")).iterdir()
-    if damage.startswith("lost"):
-        path.unlink()
-    elif damage.startswith("cut"):
-        os.truncate(path, path.stat().st_size // 2)
-    else:
-        for original in list(lake.rglob(path.name)):
-            shutil.copy(original, original.with_name(f"{path.name[:23]}{'f' * 16}.parquet"))
-    index(archive, lake)
-    assert contents(lake) == expected
-
-
-def test_a_second_run_is_refused_while_the_first_works(archive, tmp_path, monkeypatch):
-    lake, refusals = tmp_path / "lake", []
-
-    def start_another(uri):
-        if "/lake/recordings/2" in uri:
-            with pytest.raises(BirdsegError, match="another run is writing") as raised:
-                index(archive, lake, overwrite=True)
-            refusals.append(raised)
-
-    before_each_change(monkeypatch, start_another)
-    assert index(archive, lake)["lake"]["recordings"] == 5
-    assert refusals

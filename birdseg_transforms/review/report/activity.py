@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.timing import Gap, elapsed_s
+from birdseg_transforms.lake import Table
+from birdseg_transforms.lake.models import Model
 from birdseg_transforms.review.report.coverage import DAY_S, HOUR_S, Deployment, listening_s, local_start_s
 
 _HOURS = 24
@@ -25,7 +27,12 @@ class Activity:
     Series 0 is the minutes of segments and the others count the classes. The bars are 24 hours and then the dates.
     """
 
-    def __init__(self, deployments: Sequence[Deployment], labels: Sequence[str], zone: tzinfo | None) -> None:
+    def __init__(
+        self, deployments: Sequence[Deployment], labels: Sequence[str], models: Sequence[Model], zone: tzinfo | None
+    ) -> None:
+        self._model_ids = pa.array([model.id for model in models], pa.string())
+        searches = [[model.table == Table.SEGMENTS, *np.isin(labels, model.labels)] for model in models]
+        self._searches = np.array(searches, np.float32)
         self._names = pa.array([deployment.name for deployment in deployments[1:]], pa.string())
         self._labels, self._zone = pa.array(labels, pa.string()), zone
         days = np.array([_first_and_last_day(deployment) for deployment in deployments])
@@ -43,9 +50,9 @@ class Activity:
         self._rows = pc.index_in(recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
         everyone = np.arange(len(recordings))
         self._add_listening(self._listening_h, everyone, np.zeros_like(everyone))
-        unheard = recordings["unheard_labels"].combine_chunks()
-        series = pc.index_in(unheard.flatten(), self._labels).fill_null(-1).to_numpy() + 1
-        self._add_listening(self._deaf_h, pc.list_parent_indices(unheard).to_numpy()[series > 0], series[series > 0])
+        deaf = _holds(recordings["models"], self._model_ids) @ self._searches == 0
+        deaf[:, 1:] |= _holds(recordings["unheard_labels"], self._labels)
+        self._add_listening(self._deaf_h, *np.nonzero(deaf))
 
     def add_segments(self, segments: pa.Table) -> None:
         minutes = (segments["end_s"].to_numpy() - segments["start_s"].to_numpy()) / 60
@@ -106,6 +113,14 @@ class Activity:
             first_bars = (rows * sums.shape[1] + series) * sums.shape[2]
             for bars in (hours % _HOURS, _HOURS + dates.clip(0, _MAX_DATE_BARS - 1)):
                 np.add.at(sums.reshape(-1), first_bars + bars, weights)
+
+
+def _holds(lists: pa.ChunkedArray, values: pa.Array) -> NDArray[np.bool_]:
+    """Shaped (list, value)."""
+    lists = lists.combine_chunks()
+    held = np.zeros((len(lists), len(values) + 1), bool)
+    held[pc.list_parent_indices(lists).to_numpy(), pc.index_in(lists.flatten(), values).fill_null(-1).to_numpy()] = True
+    return held[:, :-1]
 
 
 def _first_and_last_day(deployment: Deployment) -> tuple[int, int]:

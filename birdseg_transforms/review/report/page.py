@@ -18,6 +18,7 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.labels.writing import write_csv
 from birdseg_transforms.lake import Lake, Table
+from birdseg_transforms.phrases.bank import TemplateBank
 from birdseg_transforms.review.excerpts import Lost, map_excerpts
 from birdseg_transforms.review.file_names import common_folder
 from birdseg_transforms.review.report.media import Clip, clip_of, span_of, template_picture
@@ -83,11 +84,10 @@ def write_report(
         raise BirdsegError("the report is one file: give --output a name that ends in .html")
     zone_name = timezone or lake.settings.timezone
     zone = parse_zone(zone_name) if zone_name else None
-    bank = lake.templates()
-    wanted = list(dict.fromkeys(resolve_labels(lake, labels))) or (bank.labels if bank else [])
+    wanted = list(dict.fromkeys(resolve_labels(lake, labels))) or lake.labels()
     classes = wanted[:MAX_CLASSES]
     thresholds = {
-        Table.SEGMENTS: working_threshold(lake, Table.SEGMENTS, None if bank else threshold),
+        Table.SEGMENTS: working_threshold(lake, Table.SEGMENTS, None if classes else threshold),
         Table.PHRASES: working_threshold(lake, Table.PHRASES, threshold),
     }
     hits = max(1, min(hits, MAX_HITS // (2 * (len(classes) + 1))))
@@ -114,7 +114,7 @@ def write_report(
         root=common_folder(found.coverage.deployments),
         sections=sections,
         omitted_classes=len(wanted) - len(classes),
-        templates={each.label: each for each in bank.pictures()} if bank else {},
+        templates={each.label: each for bank in _banks(lake) for each in bank.pictures()},
         data={
             "storageKey": f"birdseg {lake.uri} {lake.created_at.isoformat()}",
             "header": ",".join([*_VERDICT_COLUMNS, "verdict"]),
@@ -124,6 +124,11 @@ def write_report(
     )
     storage.write_bytes(output_url, page)
     return Reported(len(cards), sum(card.clip is None for card in cards), len(page))
+
+
+def _banks(lake: Lake) -> list[TemplateBank]:
+    """A bank comes after those that it replaces."""
+    return [bank for model in lake.models_of(Table.PHRASES) if (bank := lake.templates(model.id))]
 
 
 def _cards(hits: Sequence[Hit], channel: int | None) -> list[Card]:

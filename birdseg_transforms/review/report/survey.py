@@ -21,7 +21,16 @@ from birdseg_transforms.review.selection import Leaders, Selection
 HISTOGRAM_BINS = 20
 MAX_DEPLOYMENTS = 24
 MAX_SCANNED_ROWS = 100_000_000
-_RECORDING_COLUMNS = ("recording_id", "deployment", "duration_s", "start_time", "clock_time", "gaps", "unheard_labels")
+_RECORDING_COLUMNS = (
+    "recording_id",
+    "deployment",
+    "duration_s",
+    "start_time",
+    "clock_time",
+    "gaps",
+    "unheard_labels",
+    "models",
+)
 _DETECTION_COLUMNS = ("recording_id", "uri", "label", "start_s", "end_s", "start_time", "low_hz", "high_hz", "score")
 
 Hit = dict[str, Any]
@@ -100,21 +109,20 @@ def survey(
     recordings = Selection(Table.RECORDINGS, deployments=deployments)
     coverage = Coverage(lake.scan(Table.RECORDINGS, where=recordings.where), zone)
     shown = _shown_deployments(list(coverage.deployments.values()))
-    activity = Activity(shown, labels, zone)
+    activity = Activity(shown, labels, lake.models, zone)
     segments = ClassSampler([SEGMENT_LABEL], thresholds[Table.SEGMENTS], hits)
     phrases = ClassSampler(labels, thresholds[Table.PHRASES], hits)
     row_count = coverage.totals.segments + coverage.totals.phrases
     stride = max(1, math.ceil(row_count / MAX_SCANNED_ROWS)) if sample else 1
-    batches = ((batch, list(recordings.scan(lake, _RECORDING_COLUMNS, [batch]))) for batch in lake.batches())
+    parts = ((part, list(recordings.scan(lake, _RECORDING_COLUMNS, [part]))) for part in lake.parts())
     scanned = 0
-    # A run's batches are named by a hash, so every nth is a fair sample.
-    for batch, own in islice(((batch, own) for batch, own in batches if own), 0, None, stride):
+    for part, own in islice(((part, own) for part, own in parts if own), 0, None, stride):
         activity.add_recordings(pa.concat_tables(own))
         scanned += sum(map(len, own))
-        for rows in Selection(Table.SEGMENTS, deployments=deployments).scan(lake, _DETECTION_COLUMNS, [batch]):
+        for rows in Selection(Table.SEGMENTS, deployments=deployments).scan(lake, _DETECTION_COLUMNS, [part]):
             activity.add_segments(segments.add(rows))
         if labels:
-            for rows in Selection(Table.PHRASES, labels, deployments).scan(lake, _DETECTION_COLUMNS, [batch]):
+            for rows in Selection(Table.PHRASES, labels, deployments).scan(lake, _DETECTION_COLUMNS, [part]):
                 activity.add_phrases(phrases.add(rows))
     problems = problems_of(lake, recordings.where) if coverage.totals.ok < coverage.totals.recordings else []
     sampled = scanned if scanned < coverage.totals.recordings and stride > 1 else None

@@ -1,0 +1,62 @@
+"""The one interface behind which a run sees every model, and the kinds of model that a file can hold."""
+
+from collections.abc import Collection, Iterable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+if TYPE_CHECKING:
+    from birdseg_transforms.audio.shards import Shard
+    from birdseg_transforms.audio.spectrogram import Grid
+    from birdseg_transforms.model_file import ModelFile
+
+DICTIONARY, TEMPLATE_BANK = "dictionary", "template bank"
+# The name of a model that ships with birdseg.
+BUILT_IN = "built-in"
+# By the kind that a model's file states. They are named and not imported, because a launcher needs none of them.
+KINDS = {
+    DICTIONARY: ("birdseg_transforms.segmentation.dictionary", "Dictionary"),
+    TEMPLATE_BANK: ("birdseg_transforms.phrases.bank", "TemplateBank"),
+}
+
+
+class Analyser(Protocol):
+    """Turns a recording's shards into rows of `table`. `row_type` is a dataclass with `start_s` and `end_s`."""
+
+    table: ClassVar[str]
+    row_type: ClassVar[type]
+
+    @property
+    def file(self) -> "ModelFile":
+        """What is stored. Its hash is the model's id."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """Its classes. Two models can share a table only if both have classes, and none in common."""
+
+    @property
+    def grids(self) -> Collection["Grid"]:
+        """The spectrograms that it needs."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the seconds of one core that it adds for each second of audio."""
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: str) -> Self: ...
+
+    def detect_shard(self, shard: "Shard", threshold: float) -> list[Any]: ...
+
+    def join(self, parts: Iterable[list[Any]]) -> list[Any]:
+        """A recording's rows, from those of its shards."""
+
+    def unheard(self, sample_rate: int) -> list[str]:
+        """The classes that it cannot find at this sample rate."""
+
+
+def load_analyser(kind: str, data: bytes, source: str) -> Analyser:
+    module, name = KINDS[kind]
+    analyser: Analyser = getattr(import_module(module), name).from_bytes(data, source)
+    return analyser

@@ -1,0 +1,215 @@
+"""Comparing what is listed with what the lake has, to find the work of a run.
+
+Files meet their entries in buckets, first by URI. Those that meet none then meet the unlisted entries by content.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.indexing.opening import Run
+from birdseg_transforms.indexing.packing import work_of
+from birdseg_transforms.indexing.survey import Entry
+from birdseg_transforms.indexing.tally import Files, Tally
+from birdseg_transforms.lake.identity import Sighting, content_of, fingerprints_of, gone, size_in, twins
+from birdseg_transforms.lake.placement import ZoneRequest, deployment_of
+from birdseg_transforms.lake.schemas import Failure
+from birdseg_transforms.lake.staging import Move
+from birdseg_transforms.storage import StoredFile
+from birdseg_transforms.storage.local import change_stamp
+
+# With 25 million recordings, a worker holds 100,000 at a time.
+_BUCKETS = 256
+
+
+class Listed(NamedTuple):
+    """`fingerprint` is taken only where there is a reason."""
+
+    file: StoredFile
+    change_stamp: str | None
+    fingerprint: str | None = None
+
+
+class Task(NamedTuple):
+    """A stored file, and the ids of the models that it lacks. If it lacks none, only its `move` is to be recorded."""
+
+    file: StoredFile
+    models: tuple[str, ...]
+    change_stamp: str | None = None
+    move: Move | None = None
+    part: str = ""
+
+
+@dataclass
+class Pending:
+    """A share of a run's work, and what was counted on the way to it."""
+
+    tasks: list[Task] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+
+@dataclass
+class Share:
+    """What falls into one bucket: files and entries that have yet to meet, and what is already decided."""
+
+    files: list[Listed] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    decided: Pending | None = None
+
+
+def listed_shares(files: Iterable[StoredFile]) -> Iterable[tuple[int, Share]]:
+    shares: dict[int, Share] = defaultdict(Share)
+    for file in files:
+        shares[_bucket(file.uri)].files.append(Listed(file, change_stamp(file.uri)))
+    return shares.items()
+
+
+def entry_shares(entries: Iterable[Entry], tally: Tally) -> Iterable[tuple[int, Share]]:
+    shares: dict[int, Share] = defaultdict(Share, {0: Share(decided=Pending([], tally))})
+    for entry in entries:
+        shares[_bucket(entry.uri)].entries.append(entry)
+    return shares.items()
+
+
+def compare(shares: Iterable[Share], run: Run) -> Share:
+    """Decide about the files that the lake has under their URI. The other files and entries are left over."""
+    decisions, files, entries = _Decisions.gather(shares, run)
+    known = [one for one in files.values() if one.file.uri in entries]
+    doubtful = [one.file for one in known if _may_be_swapped(one, entries[one.file.uri])]
+    fingerprints = dict(zip(doubtful, fingerprints_of(doubtful), strict=True))
+    for one in known:
+        decisions.known(
+            one._replace(fingerprint=fingerprints[one.file]) if one.file in fingerprints else one,
+            entries.pop(one.file.uri),
+        )
+        del files[one.file.uri]
+    return Share(list(files.values()), list(entries.values()), decisions.pending())
+
+
+def unlisted_sizes(left: Share) -> set[int]:
+    return {size_in(entry.fingerprint) for entry in left.entries if entry.fingerprint}
+
+
+def content_shares(key: int, left: Share, sizes: Collection[int]) -> Iterable[tuple[int, Share]]:
+    """A new file is looked into only if some unlisted entry has its size."""
+    shares: dict[int, Share] = defaultdict(Share, {key: Share(decided=left.decided)})
+    suspects = [one.file for one in left.files if one.file.version and one.file.size_bytes in sizes]
+    fingerprints = dict(zip(suspects, fingerprints_of(suspects), strict=True))
+    for one in left.files:
+        fingerprint = fingerprints.get(one.file)
+        shares[_bucket(content_of(fingerprint)) if fingerprint else key].files.append(
+            one._replace(fingerprint=fingerprint)
+        )
+    for entry in left.entries:
+        shares[_bucket(content_of(entry.fingerprint)) if entry.fingerprint else key].entries.append(entry)
+    return shares.items()
+
+
+def find_moves(shares: Iterable[Share], run: Run) -> Pending:
+    """A new file with the content of one that is gone is that file. All others are new."""
+    decisions, files, entries = _Decisions.gather(shares, run)
+    new = [Sighting.of(uri, one.fingerprint) for uri, one in files.items() if one.fingerprint]
+    contents = {one.content for one in new}
+    old = [
+        Sighting.of(uri, entry.fingerprint, entry.duration_s)
+        for uri, entry in entries.items()
+        if entry.fingerprint and content_of(entry.fingerprint) in contents
+    ]
+    free = {one.uri for one in old} if run.job.settings.moved else gone([one.uri for one in old])
+    for uri, twin in twins(new, (one for one in old if one.uri in free)):
+        decisions.known(files.pop(uri), entries.pop(twin))
+    originals = (one for one in old if one.uri not in free and entries[one.uri].models is not None)
+    for uri, twin in twins((one for one in new if one.uri in files), originals, any_name=False):
+        raise BirdsegError(
+            f"{uri} is already in the lake as {twin}. If the archive has moved, add --moved to "
+            "re-root its rows. To count both copies, give both places as inputs"
+        )
+    for one in files.values():
+        decisions.add("new", Task(one.file, decisions.models, one.change_stamp))
+    decisions.counts["absent"] += sum(not uri.endswith("/") for uri in entries)
+    return decisions.pending()
+
+
+class _Decisions:
+    def __init__(self, run: Run) -> None:
+        self.models = tuple(model.id for model in run.lake.models if model.current)
+        self.counts: Counter[str] = Counter()
+        self._to_retry = {*Failure} if run.job.settings.retry_failed else {Failure.UNAVAILABLE, Failure.ERROR}
+        self._gives_zone, self._pattern = run.job.zone != ZoneRequest(), run.lake.settings.deployment_pattern
+        self._tasks: list[Task] = []
+        self._own, self._passed_on = Tally(), Tally()
+        self._work = 0
+
+    @classmethod
+    def gather(cls, shares: Iterable[Share], run: Run) -> tuple["_Decisions", dict[str, Listed], dict[str, Entry]]:
+        decisions, files, entries = cls(run), dict[str, Listed](), dict[str, Entry]()
+        for share in shares:
+            files.update((one.file.uri, one) for one in share.files)
+            for entry in share.entries:
+                entries[entry.uri] = _combined(entries[entry.uri], entry) if entry.uri in entries else entry
+            if share.decided:
+                decisions._tasks += share.decided.tasks
+                decisions._passed_on += share.decided.tally
+        return decisions, files, entries
+
+    def known(self, listed: Listed, entry: Entry) -> None:
+        """A file that cannot be examined just now has not changed."""
+        file, stamp, fingerprint = listed
+        moved = file.uri != entry.uri
+        swapped = fingerprint and content_of(fingerprint) != content_of(entry.fingerprint)
+        if not moved and file.version and (file.version != entry.version or swapped):
+            kind, models = "changed", self.models
+        elif self._to_retry.intersection(entry.failures):
+            kind, models = "retried", self.models
+        else:
+            models = tuple(one for one in self.models if entry.models is not None and one not in entry.models)
+            kind = "behind" if models else "unchanged"
+        restamped = (
+            stamp != entry.change_stamp and (fingerprint or not entry.change_stamp) and kind in ("behind", "unchanged")
+        )
+        move = (
+            Move(entry.uri, entry.fingerprint, file.uri, file.version, stamp)
+            if moved or (restamped and file.version)
+            else None
+        )
+        self.counts["moved"] += moved
+        self.add(None if moved and not models else kind, Task(file, models, stamp, move, entry.part), entry.members)
+
+    def add(self, kind: str | None, task: Task, members: Sequence[str] | None = None) -> None:
+        if kind:
+            self.counts[kind] += 1
+        if self._gives_zone:
+            self._own.deployments.update(deployment_of(one + task.file.uri, self._pattern) for one in members or [""])
+        if task.models or task.move:
+            self._tasks.append(task)
+        if task.models:
+            self.counts["pending_bytes"] += task.file.size_bytes
+            self._work += (work := work_of(task.file))
+            self._own.files_of.update(task.models)
+            self._own.work_of.update(dict.fromkeys(task.models, work))
+
+    def pending(self) -> Pending:
+        return Pending(self._tasks, self._passed_on + self._own + Tally(Files(**self.counts), self._work))
+
+
+def _may_be_swapped(listed: Listed, entry: Entry) -> bool:
+    """Recorders on one schedule write files whose names, sizes and times all agree."""
+    stamps = {listed.change_stamp, entry.change_stamp}
+    return len(stamps) > 1 and all(stamps) and listed.file.version == entry.version and bool(entry.fingerprint)
+
+
+def _combined(one: Entry, other: Entry) -> Entry:
+    """What publishing will make of two entries for one file."""
+    older, newer = sorted([one, other], key=lambda entry: (not entry.part, entry.indexed_at_us))
+    if (older.version, older.fingerprint) == (newer.version, newer.fingerprint) and older.models is not None:
+        newer = newer._replace(models=(*older.models, *(newer.models or ())))
+    elif older.indexed_at_us > newer.indexed_at_us:
+        newer = older
+    return newer._replace(part=one.part or other.part)
+
+
+def _bucket(text: str) -> int:
+    return zlib.crc32(text.encode()) % _BUCKETS

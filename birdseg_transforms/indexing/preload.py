@@ -1,0 +1,16 @@
+"""What the server of `pool` imports, once for all of its processes."""
+
+import sys
+
+from birdseg_transforms.indexing.startup import WithoutUnused, importing
+
+sys.meta_path.insert(0, WithoutUnused())
+with importing():
+    import birdseg_transforms.indexing.analysis
+    import birdseg_transforms.indexing.batches
+    import birdseg_transforms.phrases.bank  # noqa: F401
+    from birdseg_transforms.indexing.models import Packed, unpack
+    from birdseg_transforms.method import Method
+
+    # The first compiled function that a process calls makes numba import as much again.
+    unpack(Packed.built_in(Method.ADAPTIVE))

@@ -1,0 +1,124 @@
+"""The rules by which staged rows take the place of published ones. No row gives way to a failure that may pass."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from birdseg_transforms.audio.metadata import Metadata, read_metadata
+from birdseg_transforms.lake.identity import content_of
+from birdseg_transforms.lake.models import Model
+from birdseg_transforms.lake.placement import Zone
+from birdseg_transforms.lake.rows import Result, Row
+from birdseg_transforms.lake.staging import Move
+from birdseg_transforms.storage import file_name
+
+# A move, or all the recordings of one stored file.
+Edit = Move | Sequence[Result]
+# By URI.
+Recordings = dict[str, Result]
+
+# What a recording keeps when its file changes.
+LASTING = ("recording_id", *Zone._fields)
+
+
+@dataclass
+class Merger:
+    """`kept` counts the files whose new results were failures, so that their old rows stay.
+
+    `displaced` gathers good rows that gave way because their file is now damaged.
+    """
+
+    models: Mapping[str, Model]
+    new_id: Callable[[str], str]
+    kept: int = 0
+    displaced: list[Result] = field(default_factory=list)
+
+    def merge(self, results: Iterable[Result], edits: Iterable[Edit]) -> list[Result]:
+        sources: dict[str, Recordings] = defaultdict(dict)
+        for result in results:
+            sources[result.source][result.row["uri"]] = result
+        for edit in edits:
+            if not isinstance(edit, Move):
+                sources[edit[0].source] = self._merged(sources[edit[0].source], edit)
+            elif _may_move(edit, sources):
+                moved = [_moved(result, edit) for result in sources.pop(edit.old).values()]
+                sources[edit.uri] = {result.row["uri"]: result for result in moved}
+        return [result for recordings in sources.values() for result in recordings.values()]
+
+    def _merged(self, old: Recordings, new: Sequence[Result]) -> Recordings:
+        good = {uri: result for uri, result in old.items() if result.readable}
+        unchanged = {uri for uri, result in good.items() if _content(result) == _content(new[0])}
+        if not unchanged and any(result.row["indexed_at"] > new[0].row["indexed_at"] for result in good.values()):
+            return old
+        if good and any(result.is_passing_failure and result.row["uri"] == result.source for result in new):
+            self.kept += 1
+            return old
+        merged = {uri: good[uri] for uri in unchanged}
+        for result in new:
+            uri = result.row["uri"]
+            if uri in unchanged and result.readable:
+                merged[uri] = self._joined(good[uri], result)
+            elif uri in unchanged or (uri in good and result.is_passing_failure):
+                merged[uri] = good[uri]
+                self.kept += 1
+            elif uri in old:
+                merged[uri] = result.with_row({name: old[uri].row.get(name) for name in LASTING})
+            else:
+                merged[uri] = result.with_row({"recording_id": self.new_id(uri)})
+        if not all(result.readable for result in new):
+            self.displaced += [one for uri, one in good.items() if uri not in merged or not merged[uri].readable]
+        return merged
+
+    def _joined(self, old: Result, new: Result) -> Result:
+        """The same audio, seen by more models."""
+        renewed = {label for one in new.found for label in self.models[one].labels}
+        unheard = {*(old.row["unheard_labels"] or ())} - renewed | {*(new.row["unheard_labels"] or ())}
+        seen = {name: new.row[name] for name in ("change_stamp", "member_fingerprint")}
+        return Result({**old.row, **seen, "unheard_labels": sorted(unheard) or None}, {**old.found, **new.found})
+
+
+def without_outgoing_models(result: Result, models: Mapping[str, Model]) -> Result:
+    """Without the rows of a model that was removed, or whose successor has analysed the recording."""
+    row, found = result
+    staying = [one for one in found if not models[one].removed and found.keys().isdisjoint(models[one].replaced_by)]
+    if len(staying) == len(found):
+        return result
+    labels = {label for one in staying for label in models[one].labels}
+    unheard = [label for label in row["unheard_labels"] or () if label in labels]
+    return Result({**row, "unheard_labels": unheard or None}, {one: found[one] for one in staying})
+
+
+def _content(result: Result) -> tuple[str, str]:
+    return result.row["source_version"], content_of(result.row["fingerprint"])
+
+
+def _may_move(move: Move, sources: Mapping[str, Recordings]) -> bool:
+    """Another run may have changed either place since the move was seen."""
+    contents = {content_of(result.row["fingerprint"]) for result in sources.get(move.old, {}).values()}
+    return contents == {content_of(move.fingerprint)} and (move.uri == move.old or not sources.get(move.uri))
+
+
+def _moved(result: Result, move: Move) -> Result:
+    """What the old name said of the recording, the new name says now, if it says anything."""
+    uri = result.row["uri"].removesuffix(move.old) + move.uri
+    columns: Row = {"uri": uri, "source_version": move.version, "change_stamp": move.change_stamp}
+    if result.readable and file_name(uri) != file_name(result.row["uri"]):
+        named = (metadata_columns(read_metadata(file_name(one), {})) for one in (result.row["uri"], uri))
+        for was, now in zip(*named, strict=True):
+            if any(now.values()) and was.items() <= result.row.items():
+                columns |= now
+    return result.with_row(columns)
+
+
+def metadata_columns(metadata: Metadata) -> list[Row]:
+    """In groups that belong together."""
+    clock = metadata.clock
+    return [
+        {
+            "clock_time": clock and clock.time,
+            "clock_utc_offset_s": clock and clock.utc_offset_s,
+            "clock_source": clock and clock.source,
+        },
+        {"recorder_id": metadata.recorder_id},
+        {"latitude": metadata.latitude, "longitude": metadata.longitude},
+    ]

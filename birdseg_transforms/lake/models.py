@@ -1,0 +1,73 @@
+"""What a lake knows of its models, and how one takes the place of another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from birdseg_transforms.errors import BirdsegError
+
+_NAMED_CLASSES = 5
+
+
+@dataclass(frozen=True)
+class Model:
+    """`columns` gives the Arrow type of each value that it reports. `cost` is in core-seconds for a second of audio."""
+
+    id: str
+    kind: str
+    name: str
+    format_version: int
+    method: str
+    table: str
+    columns: Mapping[str, str]
+    labels: Sequence[str]
+    cost: float
+    threshold: float = 0
+    # A recording keeps this model's rows until one of these has analysed it.
+    replaced_by: Sequence[str] = ()
+    removed: bool = False
+
+    @property
+    def current(self) -> bool:
+        return not self.replaced_by and not self.removed
+
+    def clashes_with(self, other: "Model") -> bool:
+        apart = self.labels and other.labels and set(self.labels).isdisjoint(other.labels)
+        return self.table == other.table and self.id != other.id and not apart
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({'; '.join(filter(None, [self.id, some_of(self.labels)]))})"
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED_CLASSES:,} more" if len(names) > _NAMED_CLASSES else ""
+    return ", ".join(map(repr, names[:_NAMED_CLASSES])) + more
+
+
+def admit(stored: Sequence[Model], given: Sequence[Model], *, may_replace: bool) -> tuple[Model, ...]:
+    """The lake's models once these have joined it."""
+    for index, new in enumerate(given):
+        if rival := next(filter(new.clashes_with, given[:index]), None):
+            raise BirdsegError(f"{_clash(new, rival)}: give only one of them")
+        if not any(model.id == new.id and model.current for model in stored):
+            stored = [*_giving_way(stored, new, may_replace=may_replace), new]
+        stored = [replace(model, name=new.name) if model.name == model.id == new.id else model for model in stored]
+    return tuple(stored)
+
+
+def _giving_way(stored: Sequence[Model], new: Model, *, may_replace: bool) -> Iterator[Model]:
+    rivals = {model.id: model for model in stored if new.clashes_with(model) and not model.removed}
+    if not may_replace and (rival := next((model for model in rivals.values() if model.current), None)):
+        raise BirdsegError(
+            f"{_clash(new, rival)}, which the lake was made with. "
+            "Leave it out to go on as before, or add --replace to put its rows in place of the old ones"
+        )
+    for model in stored:
+        if model.id in rivals or (model.id != new.id and rivals.keys() & model.replaced_by):
+            yield replace(model, replaced_by=[*model.replaced_by, new.id])
+        elif model.id != new.id:
+            yield model
+
+
+def _clash(new: Model, rival: Model) -> str:
+    shared = some_of(sorted(set(new.labels) & set(rival.labels)))
+    return f"the {new.kind} {new} {f'shares {shared} with' if shared else 'is another than'} {rival}"

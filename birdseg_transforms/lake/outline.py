@@ -1,0 +1,101 @@
+"""The little that a publish remembers of each part, so that it holds only one part in memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from birdseg_transforms.lake.identity import content_of
+from birdseg_transforms.lake.parts import Ledger
+from birdseg_transforms.lake.placement import FIRST_SET_TIME, Zone, deployment_of, pattern_match
+from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.totals import Totals
+from birdseg_transforms.storage.uris import container_of
+
+# A part is full at a million detections, or 20,000 recordings, or a mix of both.
+PART_WEIGHT = 1_000_000
+_RECORDING_WEIGHT = 50
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`sources`, `ids` and `contents` hold a hash for each recording. `began` is by deployment and zone."""
+
+    sources: pa.Array
+    ids: pa.Array
+    contents: pa.Array
+    weight: int
+    totals: Totals
+    models: Counter[str]
+    began: Mapping[tuple[str, Zone], datetime | None]
+    folders: list[str]
+    unmatched: int
+    has_old_pattern: bool
+
+    @classmethod
+    def of(cls, ledger: Ledger, pattern: str | None) -> Self:
+        rows, has_old_pattern = ledger.recordings, ledger.pattern != pattern
+        uris = rows["uri"].to_pylist()
+        deployments = (
+            pa.array([deployment_of(uri, pattern) for uri in uris], pa.string())
+            if has_old_pattern
+            else rows["deployment"]
+        )
+        times = pc.if_else(pc.greater_equal(rows["clock_time"], FIRST_SET_TIME), rows["clock_time"], None)
+        zones = pa.table({"deployment": deployments, **{name: rows[name] for name in Zone._fields}, "time": times})
+        groups = zones.group_by(zones.column_names[:-1], use_threads=False).aggregate([("time", "min")])
+        detections = sum(pc.sum(rows[name]).as_py() or 0 for name in rows.column_names if name.endswith("_count"))
+        return cls(
+            sources=hashes(map(container_of, uris)),
+            ids=hashes(rows["recording_id"].to_pylist()),
+            contents=content_hashes(rows),
+            weight=detections + _RECORDING_WEIGHT * len(rows),
+            totals=Totals.of(rows),
+            models=model_counts(rows),
+            began={
+                (one.pop("deployment"), Zone(*map(one.get, Zone._fields))): one["time_min"]
+                for one in groups.to_pylist()
+            },
+            folders=[uri for uri in uris if uri.endswith("/")],
+            unmatched=sum(not pattern_match(uri, pattern) for uri in uris) if pattern else 0,
+            has_old_pattern=has_old_pattern,
+        )
+
+
+def weight_of(results: Iterable[Result]) -> int:
+    return sum(_RECORDING_WEIGHT + sum(map(len, result.found.values())) for result in results)
+
+
+def hashes(texts: Iterable[str]) -> pa.Array:
+    return pa.array(list(map(hash, texts)), pa.int64())
+
+
+def content_hashes(recordings: pa.Table) -> pa.Array:
+    """Equal for recordings of the same content and clock time. Null if the content is not known."""
+    fingerprints = pc.if_else(is_member(recordings), recordings["member_fingerprint"], recordings["fingerprint"])
+    pairs = zip(fingerprints.to_pylist(), recordings["clock_time"].cast(pa.int64()).to_pylist(), strict=True)
+    return pa.array([one and hash((content_of(one), time)) for one, time in pairs], pa.int64())
+
+
+def is_member(recordings: pa.Table) -> pa.ChunkedArray:
+    return pc.match_substring_regex(recordings["uri"], "^(tar|zip)://")
+
+
+def model_counts(recordings: pa.Table | pa.RecordBatch) -> Counter[str]:
+    counts = pc.value_counts(pc.list_flatten(recordings["models"])).to_pylist()
+    return Counter({one["values"]: one["counts"] for one in counts})
+
+
+def places_of(values: Iterable[str], hashed: Mapping[str, pa.Array]) -> dict[str, str]:
+    """The part that holds each of the values, if any does."""
+    wanted = {hash(value): value for value in values}
+    held = pc.is_in(pa.chunked_array(list(hashed.values()), pa.int64()), pa.array(list(wanted), pa.int64()))
+    places, first = dict[str, str](), 0
+    for name, own in hashed.items():
+        places |= {wanted[one]: name for one in own.filter(held[first : first + len(own)]).to_pylist()}
+        first += len(own)
+    return places

@@ -1,0 +1,162 @@
+"""Rewriting parts, for whoever holds the lake. Every change to a published row goes through here."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from birdseg_transforms.lake.catalog import Lake
+from birdseg_transforms.lake.deployments import DeploymentList
+from birdseg_transforms.lake.journal import Journal, Step
+from birdseg_transforms.lake.layout import LEDGERS, MODEL_FILES, Part, files_in, part_name, part_path, set_aside
+from birdseg_transforms.lake.merging import without_outgoing_models
+from birdseg_transforms.lake.models import Model
+from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, places_of
+from birdseg_transforms.lake.parts import Contents, Ledger, read_ledger, read_part, steps_to_write
+from birdseg_transforms.lake.placement import Placement, Zone, deployment_of
+from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.schemas import Table
+from birdseg_transforms.lake.totals import Summable, Totals
+from birdseg_transforms.lake.writing import require_own_files, steps_to_record
+from birdseg_transforms.model_file import ID_PATTERN
+from birdseg_transforms.storage import StoredFile, join
+
+Change = Callable[[list[Result]], list[Result]]
+
+
+@dataclass(frozen=True)
+class Changes(Summable):
+    """Earlier recordings that got another place or time, or were found again; and what `Merger` kept.
+
+    `damaged` are files of the lake, and `set_aside` the copies that were kept of them and of displaced rows.
+    """
+
+    updated: int = 0
+    merged: int = 0
+    kept: int = 0
+    damaged: tuple[str, ...] = ()
+    set_aside: tuple[str, ...] = ()
+
+
+class Publisher:
+    def __init__(self, lake: Lake, journal: Journal) -> None:
+        require_own_files(lake)
+        self.lake, self.journal, self.changes = lake, journal, Changes()
+        self.models = {model.id: model for model in lake.models}
+        self.outlines: dict[str, Outline] = {}
+        # The parts that have to be read in full, because they may be damaged.
+        self.suspects: set[str] = set()
+        settings = lake.settings
+        default = Zone(settings.timezone, settings.force_timezone)
+        self.placement = Placement(settings.deployment_pattern, default, DeploymentList(lake.deployments))
+        parts = lake.parts()
+        self.batches_of_format_1 = [part for part in parts if part.is_format_1]
+        for part in parts:
+            if not part.is_format_1:
+                ledger = read_ledger(lake, part)
+                if ledger.digests is None:
+                    self.rewrite(part.name)
+                else:
+                    self._note(part.name, ledger)
+
+    @property
+    def totals(self) -> Totals:
+        return Totals.sum(outline.totals for outline in self.outlines.values())
+
+    @property
+    def deployments(self) -> set[str]:
+        return {deployment for outline in self.outlines.values() for deployment, _ in outline.began}
+
+    @property
+    def coverage(self) -> Counter[str]:
+        """How many recordings each model has analysed."""
+        return sum((outline.models for outline in self.outlines.values()), Counter())
+
+    def part(self, name: str) -> Part:
+        folders = (Table.RECORDINGS, *self.lake.tables, LEDGERS)
+        return Part(name, {one: StoredFile(join(self.lake.uri, part_path(one, name)), 0, "") for one in folders})
+
+    def parts_holding(self, sources: Collection[str]) -> dict[str, str]:
+        return places_of(sources, {name: outline.sources for name, outline in self.outlines.items()})
+
+    def taken_ids(self, ids: Collection[str]) -> Collection[str]:
+        return places_of(ids, {name: outline.ids for name, outline in self.outlines.items()})
+
+    def room(self) -> dict[str, int]:
+        """The weight that each part with room can still take, in order, and then a new part."""
+        names = sorted({*self.outlines, *(part_name(number) for number in range(len(self.outlines) + 1))})
+        room = {name: PART_WEIGHT - (self.outlines[name].weight if name in self.outlines else 0) for name in names}
+        # A part that is nearly full is not worth rewriting for the little that it could take.
+        return {name: weight for name, weight in room.items() if weight > PART_WEIGHT / 20}
+
+    def rewrite(self, name: str, change: Change = list) -> None:
+        self.journal.commit(self.steps(name, self.read(self.part(name)), change))
+
+    def read(self, part: Part) -> Contents:
+        """A damaged file is copied aside before anything can replace it."""
+        contents = read_part(self.lake, part)
+        for folder in contents.damaged:
+            path, data = part_path(folder, part.name), contents.files.get(folder)
+            copies = () if data is None else (set_aside(self.lake.uri, path, data),)
+            self.changes += Changes(damaged=(join(self.lake.uri, path),), set_aside=copies)
+        self.suspects.discard(part.name)
+        return contents
+
+    def steps(self, name: str, before: Contents, change: Change) -> list[Step]:
+        """The steps that apply a change to a part. From here on, the part is taken to have been written."""
+        results = [without_outgoing_models(result, self.models) for result in change(before.results)]
+        for row, _ in results:
+            self.placement.note_time(deployment_of(row["uri"], self.placement.pattern), row["clock_time"])
+        results = [result.with_row(self.placement.place(result.row)) for result in results]
+        self.changes += Changes(updated=_count_replaced(before.results, results))
+        steps, ledger = steps_to_write(self.lake, name, before, results)
+        self._note(name, ledger)
+        return steps
+
+    def set_aside(self, results: Sequence[Result]) -> None:
+        for path, data in steps_to_write(self.lake, "displaced", Contents([], {}), results)[0]:
+            if data and not path.startswith(LEDGERS):
+                self.changes += Changes(set_aside=(set_aside(self.lake.uri, path, data),))
+
+    def bring_up_to_date(self) -> None:
+        """Rewrite the parts that a new zone, a new pattern, a removed model or damage has left behind."""
+        self.placement.renew_default()
+        for name, outline in list(self.outlines.items()):
+            rezoned = any(self.placement.zone_of(deployment, zone) != zone for deployment, zone in outline.began)
+            outgoing = any(one not in self.models or self.models[one].removed for one in outline.models)
+            if rezoned or outgoing or outline.has_old_pattern or name in self.suspects:
+                self.rewrite(name)
+
+    def retire(self, model: Model) -> None:
+        """Remove a model. That is recorded first, so that any later publish would finish it."""
+        self.models[model.id] = replace(model, removed=True)
+        self.lake = self.lake.with_models(self.models.values())
+        self.journal.commit(steps_to_record(self.lake))
+        self.bring_up_to_date()
+
+    def record(self, **values: Any) -> None:
+        """Save the catalog, with these values. Models that were put out of use and have no row left are forgotten."""
+        coverage, (zone, forced, _) = self.coverage, self.placement.default
+        lake = self.lake.with_models(model for model in self.lake.models if model.current or coverage[model.id])
+        settings = replace(lake.settings, timezone=zone, force_timezone=forced)
+        self.lake, self.models = replace(lake, settings=settings, **values), {model.id: model for model in lake.models}
+        self.journal.commit(steps_to_record(self.lake, self.deployments))
+        for name in files_in(lake.uri, MODEL_FILES).keys() - self.models.keys():
+            if ID_PATTERN.fullmatch(name):
+                self.journal.commit([(f"{MODEL_FILES}/{name}", None)])
+
+    def _note(self, name: str, ledger: Ledger) -> None:
+        self.outlines[name] = outline = Outline.of(ledger, self.placement.pattern)
+        for (deployment, zone), began in outline.began.items():
+            self.placement.note_zone(deployment, zone)
+            self.placement.note_time(deployment, began)
+
+
+def _count_replaced(before: Sequence[Result], after: Sequence[Result]) -> int:
+    """Those that stayed where they were and as they were, but have another deployment or time."""
+
+    def placed(results: Sequence[Result]) -> Mapping[object, object]:
+        return {(row["uri"], row["indexed_at"]): (row["deployment"], row["start_time"]) for row, _ in results}
+
+    old = placed(before)
+    return sum(old.get(key, place) != place for key, place in placed(after).items())

@@ -1,0 +1,64 @@
+"""Listing an archive, on workers."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.pvalue import PCollection
+
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.indexing.inputs import Source, as_texts, files_of, input_urls, require_recordings, sources_of
+from birdseg_transforms.storage import Url
+from birdseg_transforms.transforms.elements import Recording
+from birdseg_transforms.transforms.runners import require_no_credentials, require_visible
+from birdseg_transforms.transforms.spread import Spread
+
+
+class MatchRecordings(beam.PTransform[Any, Any]):
+    """A `Recording` for each file in some folders, files, patterns or manifests, once in each window.
+
+    >>> pipeline | MatchRecordings("gs://archive/2026/")  # It is an error if nothing matches.
+    >>> urls | MatchRecordings()  # A recording that is named but missing goes on, to be reported as failed.
+
+    Without `distinct` a file comes once for each input that leads to it, which saves a shuffle.
+    """
+
+    def __init__(self, inputs: Url | Iterable[Url] = (), *, distinct: bool = True) -> None:
+        super().__init__()
+        self._inputs, self._distinct = as_texts(inputs), distinct
+
+    def expand(self, urls: Any) -> Any:
+        if isinstance(urls, PCollection) == bool(self._inputs):
+            raise BirdsegError("give the inputs either as an argument or as a PCollection of URLs")
+        if self._inputs:
+            require_no_credentials(self._inputs, urls.pipeline.options)
+            require_visible(self._inputs, urls.pipeline.options)
+            urls = urls | beam.Impulse() | "Check" >> beam.FlatMap(_checked, input_urls(self._inputs))
+        sources = urls | "ReadManifests" >> beam.FlatMap(_keyed_sources, not self._inputs) | Spread()
+        recordings = sources | "List" >> beam.FlatMap(_recordings)
+        if not self._distinct:
+            return recordings
+        keyed = recordings | "Key" >> beam.Map(lambda one: (one.uri, one))
+        return keyed | "GroupByUri" >> beam.GroupByKey() | "KeepOne" >> beam.Map(_one_recording)
+
+
+def _checked(_: bytes, urls: list[str]) -> list[str]:
+    require_recordings(urls)
+    return urls
+
+
+def _keyed_sources(url: Any, as_entry: bool) -> Iterator[tuple[int, Source]]:
+    """A `Recording` stands for its URL."""
+    for source in sources_of(
+        input_urls((url.access_url or url.uri) if hasattr(url, "uri") else url)[0], as_entry=as_entry
+    ):
+        yield zlib.crc32(source.urls[0].encode()), source
+
+
+def _recordings(source: Source) -> Iterator[Recording]:
+    return map(Recording._make, files_of(source))
+
+
+def _one_recording(group: tuple[str, Iterable[Recording]]) -> Recording:
+    return next(iter(group[1]))
