@@ -16,7 +16,7 @@ LOOPBACK_ONLY ?= unshare --map-root-user --net sh -c 'ip link set lo up && exec 
 need = @command -v $(1) >/dev/null || { echo "This needs $(1) on the PATH: install $(2)." >&2; exit 1; }
 need_corpus = $(if $(CORPUS),,$(error Name the corpus, as in: make $@ CORPUS=folder))
 
-.PHONY: help demo test lint test-training test-dataflow test-flink test-deployments test-image bench bench-accuracy dictionaries \
+.PHONY: help demo test lint test-training test-azure test-dataflow test-flink test-deployments test-image bench bench-accuracy dictionaries \
 	wheel pins clean
 .DELETE_ON_ERROR:
 
@@ -36,6 +36,9 @@ lint: .venv/with-dev ## Run ruff and mypy
 
 test-training: .venv/with-dev .venv/with-train ## Train a tiny dictionary from scratch (installs PyTorch)
 	$(PYTEST) -m training tests/segmentation
+
+test-azure: .venv/with-dev build/azurite ## Run the storage tests on Azurite (needs Node.js and npm)
+	BIRDSEG_TEST_AZURITE=build/azurite/node_modules/.bin/azurite-blob $(LOOPBACK_ONLY) $(PYTEST) -m azure tests
 
 test-dataflow: .venv/with-dev ## Validate the job for Dataflow, and submit it to a mock of the service
 	$(LOOPBACK_ONLY) $(PYTEST) -m dataflow tests/runners tests/pipelines
@@ -101,6 +104,10 @@ $(FLINK)/workers: pyproject.toml | wheel
 build/airflow: | .venv/pyvenv.cfg
 	$(PYTHON) -m venv $@
 	$@/bin/python -m pip install -q "apache-airflow-core>=3.1,<4" kubernetes-validate || { rm -rf $@; exit 1; }
+
+build/azurite:
+	$(call need,npm,Node.js and npm)
+	mkdir -p $@ && npm install --silent --prefix $@ azurite@3.37 || { rm -rf $@; exit 1; }
 
 build/debian:
 	$(call need,debootstrap,debootstrap)

@@ -138,9 +138,24 @@ def shapes(bench: Bench) -> Rows:
     with tarfile.open(bench.folder / "shard.tar", "w", dereference=True) as shard:
         shard.add(bench.archive(_HOUR), "hour")
     yield row("a tar shard", shard.name, _HOUR.audio_s)
-    for name, archive in {"5-minute files": _HOUR, "5 s clips": Archive(360, 5)}.items():
-        with _in_slow_bucket(bench.archive(archive)) as url:
-            yield row(f"GCS emulator, 50 ms a request, {name}", url, archive.audio_s)
+
+
+def object_store(bench: Bench) -> Rows:
+    for name, archive in {"5-minute files": Archive(48, LOOP_S), "5 s clips": Archive(2_880, 5)}.items():
+        for classes in (0, 30):
+            local = bench.net(bench.archive(archive), classes, runs=2)
+            with _in_slow_bucket(bench.archive(Archive(2, 2))) as url:
+                start_up_s = bench.index(url, classes, runs=2).seconds
+            with _in_slow_bucket(bench.archive(archive)) as url:
+                remote = bench.index(url, classes, runs=2)
+            speeds = (times_real_time(archive.audio_s, one) for one in (local.seconds, remote.seconds - start_up_s))
+            yield [
+                name,
+                classes,
+                *speeds,
+                f"{local.seconds / (remote.seconds - start_up_s):.0%}",
+                f"{remote.peak_mb:.0f}",
+            ]
 
 
 def class_counts(bench: Bench) -> Rows:
@@ -219,24 +234,31 @@ def gil_shares(bench: Bench) -> Rows:
 
 @contextmanager
 def _in_slow_bucket(folder: Path) -> Iterator[str]:
-    from gcp_storage_emulator.server import create_server
-
-    from tests.servers import Proxy
-
-    with create_server("127.0.0.1", 0, in_memory=True, default_bucket="bench") as emulator:
-        proxy = Proxy(emulator._api._httpd.server_port)
-        with proxy.running(), patch.dict(os.environ, STORAGE_EMULATOR_HOST=proxy.url, NO_GCE_CHECK="true"):
-            # In a process of its own, so that no client outlives its emulator.
-            upload = "import sys, gcsfs; gcsfs.GCSFileSystem(token='anon').put(*sys.argv[1:], recursive=True)"
-            subprocess.run([sys.executable, "-c", upload, f"{folder}/", "bench/archive"], check=True)
-            proxy.latency_s = 0.05
-            yield "gs://bench/archive"
+    """The server has the last core, and the job the first."""
+    command = [
+        "taskset",
+        "-c",
+        str(max(os.sched_getaffinity(0))),
+        sys.executable,
+        "-m",
+        "benchmarks.slow_bucket",
+        folder,
+    ]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with patch.dict(
+                os.environ, STORAGE_EMULATOR_HOST=next(server.stdout or iter(())).strip(), NO_GCE_CHECK="true"
+            ):
+                yield "gs://bench/archive"
+        finally:
+            server.kill()
 
 
 _TABLES = {
     "peers": (beside_peers, ["", "Peers", "birdseg", "birdseg / peers", "2 workers / 1", "Start-up, s"]),
     "stages": (stages, ["Stage", "µs for each second of audio", "Share"]),
     "shapes": (shapes, ["Input", "Segments", "With 30 classes", "Peak MB"]),
+    "store": (object_store, ["Input", "Classes", "Disk", "Bucket", "Share", "Peak MB"]),
     "classes": (class_counts, ["Classes", "Times real time", "Peak MB"]),
     "interfaces": (interfaces, ["Interface", "5-minute files", "5 s clips"]),
     "commands": (commands, ["Command", "Seconds", "Peak MB"]),

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -63,7 +62,9 @@ class ModelFile:
                     if name.endswith(".npy")
                 }
                 return cls(kind, header["fields"], arrays, header["format_version"])
-        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError, RuntimeError) as error:
+        except BirdsegError:
+            raise
+        except Exception as error:  # zipfile has an error of another type for nearly every byte that can be wrong.
             raise BirdsegError(f"{source} is not a birdseg {kind}, or is damaged") from error
 
 

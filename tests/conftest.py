@@ -1,18 +1,28 @@
 """Tests reach nothing but loopback. The variables are set before any cloud library is imported."""
 
+import base64
 import logging
 import os
+import re
 import secrets
+import subprocess
 import tempfile
 import urllib.request
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from tests.file_servers import PASSWORD, USER, Relay, ftp_server, sftp_server
 from tests.servers import Proxy, WebServer
 
 _empty_config = tempfile.TemporaryDirectory()
-for _name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_", "GOOGLE_APPLICATION_CREDENTIALS"))]:
+for _name in [
+    name
+    for name in os.environ
+    if name.startswith(("AWS_", "AZURE_", "FSSPEC_", "GOOGLE_APPLICATION_CREDENTIALS"))
+    or name.lower().endswith("_proxy")
+]:
     del os.environ[_name]
 os.environ.update(
     NO_GCE_CHECK="true",
@@ -30,6 +40,15 @@ class Bucket(NamedTuple):
 
     url: str
     server: Proxy
+
+
+class FileServer(NamedTuple):
+    """This process knows the login for `url`. `login_url` holds it, and `root` is the folder that is served."""
+
+    url: str
+    server: Relay
+    login_url: str
+    root: Path
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +97,57 @@ def s3(s3_server, monkeypatch):
     return Bucket(f"s3://{name}", s3_server)
 
 
-@pytest.fixture(params=["gcs", "s3"])
+@pytest.fixture(scope="session")
+def azure_server():
+    """Azurite, which `make test-azure` installs. Its account is made up."""
+    key = base64.b64encode(secrets.token_bytes(32)).decode()
+    flags = ["--blobHost=127.0.0.1", "--blobPort=0", "--inMemoryPersistence", "--disableTelemetry", "--silent"]
+    command = [os.environ["BIRDSEG_TEST_AZURITE"], *flags, "--skipApiVersionCheck"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env={**os.environ, "AZURITE_ACCOUNTS": f"birds:{key}"}
+    ) as azurite:
+        try:
+            port = next(found[1] for line in azurite.stdout if (found := re.search(r"listens on .*:(\d+)", line)))
+            with Proxy(int(port)).running() as proxy:
+                yield proxy, f"AccountName=birds;AccountKey={key};BlobEndpoint={proxy.url}/birds"
+        finally:
+            azurite.kill()
+
+
+@pytest.fixture
+def azure(azure_server, monkeypatch):
+    from azure.storage.blob import BlobServiceClient
+
+    proxy, connection = azure_server
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection)
+    proxy.reset()
+    BlobServiceClient.from_connection_string(connection).create_container(name := f"bucket-{secrets.token_hex(4)}")
+    proxy.reset()
+    return Bucket(f"abfs://{name}", proxy)
+
+
+@pytest.fixture
+def sftp(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+    with sftp_server(root := tmp_path_factory.mktemp("sftp")) as port, Relay(port).running() as relay:
+        yield _logged_in("sftp", relay, root)
+
+
+@pytest.fixture
+def ftp(tmp_path_factory):
+    with ftp_server(root := tmp_path_factory.mktemp("ftp")) as port, Relay(port).running() as relay:
+        yield _logged_in("ftp", relay, root)
+
+
+def _logged_in(scheme, relay, root):
+    from birdseg_transforms.storage.uris import with_login
+
+    with_login(login := f"{scheme}://{USER}:{PASSWORD}@127.0.0.1:{relay.port}")
+    return FileServer(f"{scheme}://127.0.0.1:{relay.port}", relay, login, root)
+
+
+@pytest.fixture(params=["gcs", "s3", pytest.param("azure", marks=pytest.mark.azure)])
 def bucket(request):
     return request.getfixturevalue(request.param)
 

@@ -10,18 +10,19 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-DROP = "drop"
+DROP, STALL = "drop", "stall"
 _S3_CODES = {403: "AccessDenied", 429: "TooManyRequests", 500: "InternalError", 503: "SlowDown"}
 
 
 @dataclass
 class Fault:
-    """Requests that match get a status, or half their reply and then a dropped connection."""
+    """Requests that match get a status, or half their reply and then a dropped connection or silence."""
 
     pattern: str
     reply: int | str
     times: float = float("inf")
     code: str | None = None
+    body: str | None = None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -32,19 +33,23 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.note(f"{self.command} {unquote(self.path)}")
         time.sleep(self.server.latency_s)
-        if fault and fault.reply != DROP:
-            error = f"<Error><Code>{fault.code or _S3_CODES[fault.reply]}</Code><Message>no</Message></Error>"
-            status, headers, content = fault.reply, {}, error.encode()
+        if fault and fault.reply not in (DROP, STALL):
+            error = f"<Error><Code>{fault.code or _S3_CODES.get(fault.reply)}</Code><Message>no</Message></Error>"
+            status, headers, content = fault.reply, {}, (fault.body or error).encode()
         else:
             status, headers, content = self.server.answer(self, body)
         self.send_response_only(status)
         for name, value in {"content-length": len(content), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        if fault and fault.reply == DROP:
+        if fault and fault.reply in (DROP, STALL):
             content, self.close_connection = content[: len(content) // 2], True
         if self.command != "HEAD":
-            self.wfile.write(content)
+            for start in range(0, len(content), piece := self.server.trickle_bytes or len(content) or 1):
+                self.wfile.write(content[start : start + piece])
+                time.sleep(0.1 * bool(self.server.trickle_bytes))
+        if fault and fault.reply == STALL:
+            self.rfile.read(1)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_PATCH = serve  # noqa: N815
 
@@ -62,7 +67,7 @@ class _UnreliableServer(ThreadingHTTPServer):
         self.reset()
 
     def reset(self):
-        self.requests, self.faults, self.latency_s = [], [], 0
+        self.requests, self.faults, self.latency_s, self.trickle_bytes = [], [], 0, 0
 
     def fail(self, pattern, reply, **more):
         self.faults.append(Fault(pattern, reply, **more))

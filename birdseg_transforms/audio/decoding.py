@@ -1,28 +1,44 @@
 """Opening a recording: its samples in blocks or by excerpt, its metadata, and what is wrong with it."""
 
 import dataclasses
+import gzip
 import io
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, cast
 
 import numpy as np
 
-from birdseg_transforms.audio.formats import UNSUPPORTED_FORMATS, UnreadableAudio, suffix
+from birdseg_transforms.audio.formats import (
+    FFMPEG_SUFFIXES,
+    UNSUPPORTED_FORMATS,
+    UnreadableAudio,
+    suffix,
+    without_packing,
+)
 from birdseg_transforms.audio.gaps import GapFinder, described_as_triggered, named_as_triggered
-from birdseg_transforms.audio.libsndfile import LibsndfileDecoder
+from birdseg_transforms.audio.libsndfile import LibsndfileDecoder, is_joined_mp3
 from birdseg_transforms.audio.metadata import Metadata, read_metadata
 from birdseg_transforms.audio.pcm import PcmDecoder
 from birdseg_transforms.audio.riff import Riff, is_riff, read_exactly
 from birdseg_transforms.audio.sound import Samples, Sound, check_format
 from birdseg_transforms.audio.timing import Gap
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.storage.containers import DamagedContainer, unpacked
 
 __all__ = ["Audio", "UnreadableAudio", "open_audio"]
 
 BLOCK_SAMPLES = 1 << 20
 _HEAD_BYTES = 12
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+# MPEG-4, Ogg, WavPack, AMR, Windows Media, Matroska and raw AAC.
+_FOR_FFMPEG = re.compile(
+    rb"....ftyp|OggS|wvpk|#!AMR|\x30\x26\xb2\x75|\x1a\x45\xdf\xa3|\xff[\xf0\xf1\xf8\xf9]", re.DOTALL
+)
+_NOTABLE_SHARE = 0.01
 
 
 class Decoder(Protocol):
@@ -58,11 +74,12 @@ class Audio:
             raise UnreadableAudio(f"there is no channel {channel}: the file has {self.channels}, counted from 1")
         self._decoder, self._name, self._channel = decoder, name, channel
         self.gaps: list[Gap] = []
+        self._spoilt: str | None = None
 
     @property
     def problem(self) -> str | None:
         """Why the recording is only partial. Final once the blocks have ended."""
-        return self._decoder.problem
+        return self._decoder.problem or self._spoilt
 
     @property
     def duration_s(self) -> float:
@@ -79,14 +96,20 @@ class Audio:
         """The whole recording, in blocks of (samples, channels). `gaps` is filled on the way."""
         finder = GapFinder(self.sample_rate) if self._may_have_gaps() else None
         self.gaps = finder.gaps if finder else []
-        frame_count = 0
+        frame_count = spoilt_count = 0
         for block in self._read(0, None):
             frame_count += len(block)
+            if block.dtype != np.int16 and not (finite := np.isfinite(block)).all():
+                spoilt_count += len(block) - int(finite.any(axis=1).sum())
             if finder:
                 finder.scan(block)
             yield block
         if not frame_count:
             raise UnreadableAudio("the file has a header but no audio")
+        if spoilt_count == frame_count:
+            raise UnreadableAudio("no sample is a number: all are NaN or infinite")
+        if spoilt_count > _NOTABLE_SHARE * frame_count:
+            self._spoilt = f"damaged: {spoilt_count / self.sample_rate:.2f} s of its samples are NaN or infinite"
 
     def excerpt(self, start_s: float, end_s: float) -> Sound:
         """As much of a stretch as lies within the recording."""
@@ -116,13 +139,16 @@ def open_audio(file: BinaryIO, name: str, *, channel: int | None = None) -> Iter
 
     Bad content raises `UnreadableAudio`, here or from `blocks`. An exception of `file` passes through as it is.
     """
-    with closing(_open_decoder(file, name)) as decoder:
-        yield Audio(decoder, name, channel)
+    with ExitStack() as stack:
+        if _head(file).startswith(_GZIP_MAGIC):
+            file = stack.enter_context(_gunzipped(file))
+        name = without_packing(name)
+        yield Audio(stack.enter_context(closing(_open_decoder(file, name))), name, channel)
 
 
 def _open_decoder(file: BinaryIO, name: str) -> Decoder:
-    head = read_exactly(file, 0, min(_HEAD_BYTES, file.seek(0, io.SEEK_END)))
-    if unsupported := UNSUPPORTED_FORMATS.get(".m4a" if head[4:8] == b"ftyp" else suffix(name)):
+    head = _head(file)
+    if unsupported := UNSUPPORTED_FORMATS.get(suffix(name)):
         raise UnreadableAudio(f"{unsupported} is not supported: convert it to WAV or FLAC")
     if not head:
         raise UnreadableAudio("the file is empty")
@@ -131,4 +157,53 @@ def _open_decoder(file: BinaryIO, name: str) -> Decoder:
     riff = Riff(file) if is_riff(head) else None
     if riff and riff.encoding and PcmDecoder.reads(riff.encoding):
         return PcmDecoder(file, riff, riff.encoding)
-    return LibsndfileDecoder(file, riff)
+    by_name = suffix(name) in FFMPEG_SUFFIXES and not riff and not head.startswith(b"fLaC")
+    if by_name or _FOR_FFMPEG.match(head) or is_joined_mp3(file):
+        from birdseg_transforms.audio.ffmpeg import FfmpegDecoder  # Most archives never need its libraries.
+
+        return _AwayFromSignals(lambda: FfmpegDecoder(file))
+    return _AwayFromSignals(lambda: LibsndfileDecoder(file, riff))
+
+
+def _head(file: BinaryIO) -> bytes:
+    return read_exactly(file, 0, min(_HEAD_BYTES, file.seek(0, io.SEEK_END)))
+
+
+@contextmanager
+def _gunzipped(file: BinaryIO) -> Iterator[BinaryIO]:
+    file.seek(0)
+    try:
+        with unpacked(lambda: cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))) as copy:
+            yield copy
+    except DamagedContainer as damage:
+        raise UnreadableAudio(str(damage)) from damage
+
+
+class _AwayFromSignals:
+    """Runs a library's decoder in a thread of its own.
+
+    Python raises Ctrl-C in the main thread. In the library's callbacks it would be lost, and read as the file's end.
+    """
+
+    def __init__(self, open_decoder: Callable[[], Decoder]) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._decoder = decoder = self._thread.submit(open_decoder).result()
+        self.sample_rate, self.channels, self.is_int16 = decoder.sample_rate, decoder.channels, decoder.is_int16
+
+    @property
+    def frames(self) -> int:
+        return self._thread.submit(lambda: self._decoder.frames).result()
+
+    @property
+    def problem(self) -> str | None:
+        return self._decoder.problem
+
+    def tags(self, *, trailing: bool) -> Mapping[str, bytes]:
+        return self._decoder.tags(trailing=trailing)
+
+    def read(self, first_frame: int, count: int) -> Samples:
+        return self._thread.submit(self._decoder.read, first_frame, count).result()
+
+    def close(self) -> None:
+        with self._thread:
+            self._thread.submit(self._decoder.close).result()

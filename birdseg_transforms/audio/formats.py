@@ -4,20 +4,17 @@ import posixpath
 
 from birdseg_transforms.errors import BirdsegError
 
+FFMPEG_SUFFIXES = frozenset(
+    {".m4a", ".m4b", ".aac", ".wv", ".wma", ".amr", ".mka", ".weba"}
+    | {".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".3ga", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".mts", ".m2ts", ".mpg"}
+)
 READABLE_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus"}
     | {".aif", ".aiff", ".aifc", ".caf", ".au"}
+    | FFMPEG_SUFFIXES
 )
-# These count as recordings too, so that they are reported and not passed over in silence.
-UNSUPPORTED_FORMATS = {
-    ".wac": "Wildlife Acoustics WAC",
-    ".w4v": "Wildlife Acoustics W4V",
-    ".m4a": "MPEG-4 audio (M4A)",
-    ".aac": "AAC",
-    ".wma": "Windows Media Audio (WMA)",
-    ".amr": "AMR",
-    ".wv": "WavPack",
-}
+# These count as recordings too, so that each gets a row that says what it is.
+UNSUPPORTED_FORMATS = {".wac": "Wildlife Acoustics WAC", ".w4v": "Wildlife Acoustics W4V", ".sud": "SoundTrap SUD"}
 _LITTER_FOLDERS = frozenset(
     {"$recycle.bin", "recycler", "#recycle", "system volume information", "__macosx", "@eadir"}
     | {".appledouble", ".spotlight-v100", ".fseventsd", ".temporaryitems", ".trash", ".trashes"}
@@ -33,7 +30,13 @@ def suffix(path: str) -> str:
 
 
 def is_recording(path: str) -> bool:
-    return (suffix(path) in READABLE_SUFFIXES or suffix(path) in UNSUPPORTED_FORMATS) and not is_litter(path)
+    own = suffix(without_packing(path))
+    return (own in READABLE_SUFFIXES or own in UNSUPPORTED_FORMATS) and not is_litter(path)
+
+
+def without_packing(path: str) -> str:
+    """`a.wav` for `a.wav.gz`."""
+    return path[:-3] if path[-3:].lower() == ".gz" else path
 
 
 def is_litter(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Every format but plain WAV, through libsndfile, with guards for what it passes over in silence."""
+"""FLAC, MP3, AIFF and the like, through libsndfile, with guards for what it passes over in silence."""
 
 import errno
 import io
@@ -13,7 +13,8 @@ import numpy as np
 import soundfile
 
 from birdseg_transforms.audio.formats import UnreadableAudio
-from birdseg_transforms.audio.riff import Riff, read_exactly
+from birdseg_transforms.audio.guarded_file import GuardedFile
+from birdseg_transforms.audio.riff import Riff
 from birdseg_transforms.audio.sound import Samples
 
 _SYSTEM_ERROR = 2
@@ -22,12 +23,14 @@ _SKIPPED_FRAMES = 1 << 16
 _SHORT_SUBTYPES = frozenset({"PCM_S8", "PCM_U8", "PCM_16"})
 # libsndfile shortens such files without an error, and tells only its log.
 _LOGGED_CUT = re.compile(r"(?:SSND|data|riff|Data Size) *: (\d+) \(should be (\d+)\)")
-_LOGGED_OGG_CUT = re.compile(r"lacks an end-of-stream|Junk after the last page")
 
 # Many whole MP3 files declare a little more than they hold.
 _MP3_SHORTFALL_SHARE = 0.03
 _MP3_SHORTFALL_S = 1
 _MP3_FRAME_WITHOUT_INDEX = re.compile(rb"\xff[\xe0-\xff](?!.{0,40}(Xing|Info))", re.DOTALL)
+# The index holds its flags, the number of frames, and then the number of bytes.
+_MP3_INDEX = re.compile(rb"\xff[\xe0-\xff].{0,40}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)
+_MP3_TRAILER_BYTES = 2048
 _MP3_NEAR_S = 30
 _MP3_RUN_UP_S = 2
 _MP3_BIT_RATE_RATIO = 320 // 8
@@ -62,7 +65,9 @@ class LibsndfileDecoder:
         return count
 
     def tags(self, *, trailing: bool) -> Mapping[str, bytes]:
-        return self._riff_tags or {"comment": self._sound.comment.encode(errors="replace")}
+        return self._riff_tags or {
+            name: getattr(self._sound, name).encode(errors="replace") for name in ("comment", "artist")
+        }
 
     def read(self, first_frame: int, count: int) -> Samples:
         samples = np.empty((count, self.channels), np.int16 if self.is_int16 else np.float32)
@@ -80,7 +85,9 @@ class LibsndfileDecoder:
                 self.problem = f"damaged or cut short at {end_s:.2f} s: {_cause(error)}"
         self._position = first_frame + count
         if count < len(samples):
-            self.problem = self.problem or self._shortfall()
+            # Some firmware of Frontier Labs declares exactly twice the length.
+            is_doubled = self._sound.format == "FLAC" and self._sound.frames == 2 * self._position
+            self.problem = self.problem or (None if is_doubled else self._shortfall())
         return samples[:count]
 
     def close(self) -> None:
@@ -121,8 +128,7 @@ class LibsndfileDecoder:
         slack_s = max(_MP3_SHORTFALL_S, _MP3_SHORTFALL_SHARE * declared_s) if self._is_mp3 else 0
         if self._states_length and decoded_s + slack_s < declared_s:
             return f"damaged or cut short: the header declares {declared_s:.2f} s, the file holds {decoded_s:.2f} s"
-        log = self._sound.extra_info
-        if _LOGGED_OGG_CUT.search(log) or any(int(said) > int(held) for said, held in _LOGGED_CUT.findall(log)):
+        if any(int(said) > int(held) for said, held in _LOGGED_CUT.findall(self._sound.extra_info)):
             return f"cut short at {decoded_s:.2f} s"
         return None
 
@@ -140,25 +146,18 @@ class _SequentialSoundFile(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-class _Source:
-    """The file as libsndfile sees it. Its callbacks cannot raise, so a fault is kept until it has returned."""
-
+class _Source(GuardedFile):
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self._size, self._position = file, file.seek(0, os.SEEK_END), 0
-        self._fault: BaseException | None = None
-        first_frame = self._first_frame()
+        super().__init__(file)
+        first_frame = _first_frame(self)
         self.is_unindexed_mp3 = bool(_MP3_FRAME_WITHOUT_INDEX.match(first_frame))
         if not first_frame.startswith(b"fLaC"):
             # Opening looks at the file's end under soundfile's global lock, where no thread should wait for a fetch.
-            self._read_at(self._size - 1, 1)
+            self.read_at(self.size - 1, 1)
         # libsndfile guesses the length of such a file from its size and its first bit rate, and stops there.
-        self._stated_size = self._size * (_MP3_BIT_RATE_RATIO if self.is_unindexed_mp3 else 1)
+        self.stated_size = self.size * (_MP3_BIT_RATE_RATIO if self.is_unindexed_mp3 else 1)
         is_local = type(file) in (io.BufferedReader, io.BufferedRandom) and type(getattr(file, "raw", 0)) is io.FileIO
         self._by_descriptor = is_local and not self.is_unindexed_mp3
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self._position >= self._size
 
     def handle(self) -> "int | _Source":
         """With a descriptor, libsndfile decodes without the GIL. It closes that on failure, so it gets a copy."""
@@ -170,39 +169,28 @@ class _Source:
     @contextmanager
     def raising_faults(self) -> Iterator[None]:
         try:
-            yield
+            with super().raising_faults():
+                yield
         except soundfile.LibsndfileError as error:
             if error.code == _SYSTEM_ERROR and self._by_descriptor:
                 raise OSError(errno.EIO, os.strerror(errno.EIO)) from error
             raise
-        finally:
-            if self._fault is not None:
-                raise self._fault from self._fault.__cause__
 
-    def read(self, size: int) -> bytes:
-        if self._fault is not None:
-            return b""
-        try:
-            is_past_real_end = self._size < self._position < self._stated_size
-            data = bytes(size) if is_past_real_end else self._read_at(self._position, size)
-        except BaseException as fault:
-            self._fault = fault
-            return b""
-        self._position += len(data)
-        return data
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = min(max(0, offset + (0, self._position, self._stated_size)[whence]), _UNKNOWN_LENGTH)
-        return self._position
+def is_joined_mp3(file: BinaryIO) -> bool:
+    """Whether audio follows what the first file's index describes. libsndfile would stop there."""
+    source = GuardedFile(file)
+    if not (index := _MP3_INDEX.match(_first_frame(source))):
+        return False
+    indexed_end = _tag_bytes(source) + int.from_bytes(index[1])
+    return source.size - indexed_end > _MP3_TRAILER_BYTES
 
-    def tell(self) -> int:
-        return self._position
 
-    def _first_frame(self) -> bytes:
-        head, offset = self._read_at(0, _ID3_HEADER_BYTES), 0
-        if head.startswith(b"ID3"):
-            offset = _ID3_HEADER_BYTES + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
-        return self._read_at(offset, io.DEFAULT_BUFFER_SIZE).lstrip(b"\0")
+def _first_frame(source: GuardedFile) -> bytes:
+    return source.read_at(_tag_bytes(source), io.DEFAULT_BUFFER_SIZE).lstrip(b"\0")
 
-    def _read_at(self, offset: int, size: int) -> bytes:
-        return read_exactly(self._file, offset, min(size, self._size - offset))
+
+def _tag_bytes(source: GuardedFile) -> int:
+    head = source.read_at(0, _ID3_HEADER_BYTES)
+    size = sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
+    return _ID3_HEADER_BYTES + size if head.startswith(b"ID3") else 0

@@ -1,30 +1,20 @@
 """When, where and by what a recording was made, from its header and its name."""
 
-import posixpath
 import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 
-from birdseg_transforms.audio.timing import Clock, parse_offset
+from birdseg_transforms.audio.names import read_name
+from birdseg_transforms.audio.timing import Clock, clock_of
 
-# A clock that was never set counts from 1970.
-_PLAUSIBLE_YEARS = range(1971, 2200)
-# AudioMoths have existed since 2016, and count seconds in 31 bits.
-_AUDIOMOTH_UNIX_TIMES = range(0x5800_0000, 0x8000_0000)
 _MAX_ID_LENGTH = 100
 
 _TIMESTAMP = re.compile(r"(\d{4})-(\d\d)-(\d\d)[T ](\d\d):(\d\d):(\d\d)(\.\d{1,9})?(.*)")
 _AUDIOMOTH_TIME = re.compile(r"Recorded at (\d\d):(\d\d):(\d\d)(\.\d{1,6})? (\d\d)/(\d\d)/(\d{4}) \((UTC[^)]{0,8})\)")
 _AUDIOMOTH_ID = re.compile(r"AudioMoth ([0-9A-F]{16})")
-_AUDIOMOTH_HEX_NAME = re.compile(r"(?=.*[A-F])[0-9A-F]{8}", re.IGNORECASE)
-_NAME_TIME = re.compile(
-    r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[T_$ -](\d\d)[-_:]?(\d\d)[-_:]?(\d\d)(\.\d{1,6})?(?!\d)"
-    r"(Z(?![A-Za-z])|[_(]?[-+](?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?"
-)
-_NAME_POSITION = re.compile(r"[\[_ ]([-+]?\d{1,2}\.\d{3,9})(?:[ _]|(?=[-+]))([-+]?\d{1,3}\.\d{3,9})(?:\]|$)")
-_WAMD_FIELDS = {1: "model", 2: "serial", 5: "timestamp", 6: "position"}
+# The position is the first fix of a GPS, or else the one that the user set.
+_WAMD_FIELDS = {0x01: "model", 0x02: "serial", 0x05: "timestamp", 0x06: "position", 0x14: "set position"}
 
 Position = tuple[float, float]
 
@@ -37,14 +27,14 @@ class Metadata:
     longitude: float | None = None
 
 
-def read_metadata(name: str, tags: Mapping[str, bytes]) -> Metadata:
-    """Combine the `guano`, `comment` and `wamd` tags and the name. Whatever cannot be read is left out."""
+def read_metadata(path: str, tags: Mapping[str, bytes]) -> Metadata:
+    """Combine the `guano`, `comment`, `artist` and `wamd` tags and the path. Whatever cannot be read is left out."""
     comment = _text(tags.get("comment", b""))
     sources = [
         _from_guano(_text(tags.get("guano", b""))),
-        _from_audiomoth(comment),
+        _from_audiomoth(comment, _text(tags.get("artist", b""))),
         _from_wamd(tags.get("wamd", b"")),
-        _from_name(name),
+        _from_name(path),
     ]
     clocks = [source.clock for source in sources if source.clock]
     placed = next((source for source in sources if source.latitude is not None), Metadata())
@@ -56,20 +46,9 @@ def read_metadata(name: str, tags: Mapping[str, bytes]) -> Metadata:
     )
 
 
-def _from_name(name: str) -> Metadata:
-    stem = posixpath.splitext(name)[0]
-    if _AUDIOMOTH_HEX_NAME.fullmatch(stem) and int(stem, 16) in _AUDIOMOTH_UNIX_TIMES:
-        return Metadata(Clock(datetime(1970, 1, 1) + timedelta(seconds=int(stem, 16)), 0, "filename"))
-    if not (time := _NAME_TIME.search(stem)):
-        return Metadata()
-    *fields, offset = time.groups("")
-    # In `..._060000-0700`, the tail is as likely the end of the hour as an offset.
-    offset = "" if offset.startswith("-") and "T" not in time[0] else offset.lstrip("_(")
-    recorder = stem[: time.start()]
-    if place := _NAME_POSITION.search(stem, time.end()):
-        recorder = stem[time.end() : place.start()]
-    position = _position(*place.groups()) if place else None
-    return _metadata(_clock(fields, offset, "filename"), recorder.strip("_- "), position)
+def _from_name(path: str) -> Metadata:
+    clock, recorder, place = read_name(path)
+    return _metadata(clock, recorder, _position(*place) if place else None)
 
 
 def _from_guano(text: str) -> Metadata:
@@ -79,12 +58,14 @@ def _from_guano(text: str) -> Metadata:
     return _metadata(clock, fields.get("Serial", ""), _position(latitude, longitude))
 
 
-def _from_audiomoth(comment: str) -> Metadata:
+def _from_audiomoth(comment: str, artist: str) -> Metadata:
     clock = None
     if time := _AUDIOMOTH_TIME.search(comment):
         hour, minute, second, fraction, day, month, year, offset = time.groups("")
-        clock = _clock([year, month, day, hour, minute, second, fraction], offset, "audiomoth")
-    recorder = _AUDIOMOTH_ID.search(comment)
+        clock = clock_of([year, month, day, hour, minute, second, fraction], offset, "audiomoth")
+    recorder = _AUDIOMOTH_ID.search(comment) or _AUDIOMOTH_ID.search(
+        artist
+    )  # A deployment's id takes its place in the comment.
     return _metadata(clock, recorder[1] if recorder else "", None)
 
 
@@ -95,7 +76,7 @@ def _from_wamd(chunk: bytes) -> Metadata:
         if key in _WAMD_FIELDS:
             fields[_WAMD_FIELDS[key]] = _text(chunk[offset + 6 : offset + 6 + size])
         offset += 6 + size
-    match [part.strip() for part in fields["position"].split(",")]:
+    match [part.strip() for part in (fields["position"] or fields["set position"]).split(",")]:
         case [_, latitude, "N" | "S" as north, longitude, "E" | "W" as east, *_]:
             position = _position("-" * (north == "S") + latitude, "-" * (east == "W") + longitude)
         # The Echo Meter app drops the longitude's sign here.
@@ -115,19 +96,7 @@ def _timestamp(text: str, source: str) -> Clock | None:
     if not (match := _TIMESTAMP.fullmatch(text)):
         return None
     *fields, offset = match.groups("")
-    return _clock(fields, offset, source)
-
-
-def _clock(fields: list[str], offset: str, source: str) -> Clock | None:
-    """`fields` run from the year to the second, and end with the second's fraction."""
-    year, month, day, hour, minute, second = map(int, fields[:6])
-    if year not in _PLAUSIBLE_YEARS:
-        return None
-    try:
-        time = datetime(year, month, day, hour, minute, second) + timedelta(seconds=float(fields[6] or 0))
-    except ValueError:
-        return None
-    return Clock(time, parse_offset(offset), source)
+    return clock_of(fields, offset, source)
 
 
 def _position(latitude: str, longitude: str) -> Position | None:

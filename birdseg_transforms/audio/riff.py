@@ -13,13 +13,13 @@ MAX_CHUNKS = 1_000
 MAX_TAG_BYTES = 1 << 20
 _EXTENSIBLE = 0xFFFE
 _UNKNOWN_SIZE = 0xFFFF_FFFF
-# Tags, or the NUL bytes with which recorders round a file up to whole clusters.
 _MAX_TAIL_BYTES = 1 << 16
 _CHUNK_ID = re.compile(rb"[A-Za-z_][\w ]{3}")
 _AFTER_CHUNK = re.compile(rb"\0*\Z|[\0 ]?(%s|ID3|TAG)" % _CHUNK_ID.pattern)
 _TAG_ID = re.compile(rb"guan|wamd|LIST")
 _KNOWN_TRAILERS = (b"guan", b"wamd", b"LIST", b"id3 ", b"ID3", b"TAG", b"APETAGEX")
 _TAGS = {b"guan": "guano", b"wamd": "wamd"}
+_LIST_FIELDS = {b"ICMT": "comment", b"IART": "artist"}
 
 
 class Encoding(NamedTuple):
@@ -97,8 +97,16 @@ class Riff:
         for offset in (end + 1, end) if self._declared_size % 2 else (end,):
             if self._read(offset, 8).startswith(_KNOWN_TRAILERS) or self._is_chunk(offset):
                 return offset
-        is_padding = remaining <= _MAX_TAIL_BYTES and not self._read(end, remaining).strip(b"\0")
-        return self._file_size if is_padding else None
+        # Recorders round a file up with NUL bytes. After a length of zero, a long run of them is silent audio.
+        offset = self._after_zeros(end) if self._declared_size or remaining <= _MAX_TAIL_BYTES else end
+        return offset if offset == self._file_size or (offset > end and self._is_chunk(offset)) else None
+
+    def _after_zeros(self, offset: int) -> int:
+        while block := self._read(offset, _MAX_TAIL_BYTES):
+            if rest := block.lstrip(b"\0"):
+                return offset + len(block) - len(rest)
+            offset += len(block)
+        return offset
 
     def _last_chunks_offset(self) -> int:
         """A recorder may have appended its tags, and then failed to go back and state the length."""
@@ -126,10 +134,11 @@ class Riff:
     def _keep_tag(self, chunk_id: bytes, offset: int, size: int) -> None:
         if chunk_id in _TAGS:
             self._tags[_TAGS[chunk_id]] = self._read(offset, min(size, MAX_TAG_BYTES))
-        elif chunk_id == b"LIST" and "comment" not in self._tags:
-            _, found, comment = self._read(offset, min(size, MAX_TAG_BYTES)).partition(b"ICMT")
-            if found:
-                self._tags["comment"] = comment[4:].partition(b"\0")[0]
+        elif chunk_id == b"LIST":
+            body = self._read(offset, min(size, MAX_TAG_BYTES))
+            for field_id, name in _LIST_FIELDS.items():
+                if field_id in body:
+                    self._tags.setdefault(name, body.partition(field_id)[2][4:].partition(b"\0")[0])
 
     def _read(self, offset: int, size: int) -> bytes:
         return read_exactly(self._file, offset, min(size, self._file_size - offset))

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from birdseg_transforms.errors import BirdsegError
 
 MAX_UTC_OFFSET_S = 14 * 3600
+# A clock that was never set counts from 1970.
+_PLAUSIBLE_YEARS = range(1971, 2200)
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([-+\N{MINUS SIGN}])(\d{1,2})(?::?([0-5]\d))?)?", re.IGNORECASE)
 
 
@@ -36,6 +38,19 @@ class Clock:
     time: datetime
     utc_offset_s: int | None
     source: str
+
+
+def clock_of(fields: Sequence[str], offset: str, source: str) -> Clock | None:
+    """`fields` run from the year to the second, and end with the second's fraction. 24:00:00 is the end of a day."""
+    year, month, day, hour, minute, second = map(int, fields[:6])
+    days = int((hour, minute, second) == (24, 0, 0))
+    if year not in _PLAUSIBLE_YEARS:
+        return None
+    try:
+        time = datetime(year, month, day, hour - 24 * days, minute, second) + timedelta(days, float(fields[6] or 0))
+    except ValueError:
+        return None
+    return Clock(time, parse_offset(offset), source)
 
 
 def start_of(

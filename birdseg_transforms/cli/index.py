@@ -61,6 +61,9 @@ def index(
     deployment_pattern: Annotated[
         str | None, _option(_TIMES, "Its first group, found in the URL, names the deployment.", metavar="REGEX")
     ] = None,
+    time_pattern: Annotated[
+        str | None, _option(_TIMES, "How these inputs' paths state the time, as in %y%m%d_%H%M%S.", metavar="PATTERN")
+    ] = None,
     deployments: Annotated[
         str | None,
         _option(
@@ -90,6 +93,7 @@ def index(
         force_timezone=force_timezone,
         deployment_pattern=deployment_pattern,
         retry_failed=retry_failed,
+        time_pattern=time_pattern,
         replace=replace,
         upgrade=upgrade,
         moved=moved,
@@ -126,7 +130,7 @@ def _run(words: Sequence[str], output: str, own_options: Sequence[str], keywords
     options = runners.pipeline_options([] if keywords["dry_run"] else flags)
     local = runners.runs_locally(options)
     if local:  # An error is reported once, as one line.
-        for library in ("apache_beam", "gcsfs", "asyncio"):
+        for library in ("apache_beam", "gcsfs", "asyncio", "paramiko"):
             logging.getLogger(library).setLevel(logging.CRITICAL)
     publishes = local and not keywords["dry_run"] and not keywords["overwrite"]
     with (

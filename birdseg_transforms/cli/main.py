@@ -1,6 +1,7 @@
 """The entry point: it gathers the commands and turns expected errors into one line."""
 
 import io
+import re
 import sys
 
 import typer
@@ -12,9 +13,13 @@ from birdseg_transforms.cli.index import index
 from birdseg_transforms.cli.remove import remove
 from birdseg_transforms.cli.report import report
 from birdseg_transforms.cli.status import status
+from birdseg_transforms.cli.summaries import printable
 from birdseg_transforms.cli.train_dictionary import train_dictionary
 from birdseg_transforms.cli.train_templates import train_templates
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.storage.uris import with_login, without_secrets
+
+_URL_ARGUMENT = re.compile(r"(?:--[\w-]+=)?(\w+://.+)")
 
 app = typer.Typer(
     help="Find bird vocalizations and known phrases in audio archives.",
@@ -36,7 +41,10 @@ app.add_typer(train, name="train")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels and paths may not fit the terminal's encoding.
+    for word in sys.argv[1:]:
+        if url := _URL_ARGUMENT.fullmatch(word):
+            with_login(url[1])  # Commands go on with the URL's stored form, which has none.
     try:
         app()
     except BirdsegError as error:
-        sys.exit(f"birdseg: {error}")
+        sys.exit(f"birdseg: {printable(without_secrets(str(error)))}")

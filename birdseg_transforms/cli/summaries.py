@@ -48,6 +48,9 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield "Files: " + ", ".join(
         f"{files[key]:,} {text}" for key, text in _FILE_KINDS.items() if files[key] or key == "new"
     )
+    if others := summary["passed_over"]:
+        kinds = [f"{count:,} {kind}" for kind, count in others.items()]
+        yield f"Passed over {counted(sum(others.values()), 'other file')}: {_some(kinds, _MAX_TABLE_ROWS)}"
     if summary.get("dry_run"):
         for model in summary["models"]:
             share = _cost_text(model["core_hours"])
@@ -69,6 +72,8 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"--deployments has no line for {counted(count, 'deployment')}"
     if names := summary["unknown_deployments"]:
         yield f"--deployments names what the lake has no recording of: {_some(names)}"
+    if name := summary["unread_name"]:
+        yield f"start_time is null where a name is ambiguous, as in {printable(name)}: --time-pattern reads it"
     if count := summary["kept"]:
         yield f"{counted(count, 'file')} could not be read. The earlier rows stay, and the next run tries again"
     if damaged := summary["damaged"]:
@@ -117,7 +122,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         )
         if model["labels"]:
             yield f"  Classes: {_some(model['labels'], _MAX_TABLE_ROWS)}"
-    for name in ("channel", "timezone", "force_timezone", "deployment_pattern"):
+    for name in ("channel", "timezone", "force_timezone", "deployment_pattern", "time_pattern"):
         if settings[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {printable(str(settings[name]))}"
     yield from _table(

@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
-from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty
+from birdseg_transforms.analyser import DICTIONARY
+from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty, require_no_other_file
 from birdseg_transforms.cli.summaries import counted
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import SEGMENT_LABEL, Method
+from birdseg_transforms.storage.uris import without_secrets
 
 
 def train_dictionary(
@@ -33,6 +35,7 @@ def train_dictionary(
 
     if method == Method.PAPER and background:
         raise typer.BadParameter("the paper's method does not learn from background", param_hint="--background")
+    require_no_other_file(output, DICTIONARY)
     recordings = read_labelled(labels, audio, include_unlabelled=complete_labels)
     noises = read_background(background) if background else []
     with training_bar() as progress:
@@ -57,4 +60,4 @@ def train_dictionary(
         typer.echo(f"Left out {counted(left_out, 'wrong verdict')}: {why}.")
     if dictionary.id == Dictionary.default().id:
         typer.echo("The built-in dictionary already agrees with every label, so this one is the same.")
-    typer.echo(f"Wrote {output}: from {counted(len(used), 'label')} ({method}, {dictionary.id})")
+    typer.echo(f"Wrote {without_secrets(output)}: from {counted(len(used), 'label')} ({method}, {dictionary.id})")

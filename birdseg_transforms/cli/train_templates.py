@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty
+from birdseg_transforms.analyser import TEMPLATE_BANK
+from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty, require_no_other_file
 from birdseg_transforms.cli.summaries import counted, printable
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import Method
+from birdseg_transforms.storage.uris import without_secrets
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.reel import Source
@@ -37,6 +39,7 @@ def train_templates(
     from birdseg_transforms.labels import read_labelled
     from birdseg_transforms.phrases.training import train_templates as train
 
+    require_no_other_file(output, TEMPLATE_BANK)
     recordings = read_labelled(labels, audio, include_unlabelled=complete_labels)
     with training_bar() as progress:
         training = train(
@@ -56,7 +59,7 @@ def train_templates(
     for line in _notes(training):
         typer.echo(line)
     classes = f"{len(training.reports):,} class{'es' * (len(training.reports) != 1)}"
-    typer.echo(f"Wrote {output}: {classes} ({method}, {training.bank.id})")
+    typer.echo(f"Wrote {without_secrets(output)}: {classes} ({method}, {training.bank.id})")
 
 
 def _cells(report: "ClassReport") -> list[str]:

@@ -78,6 +78,8 @@ class _Analysis:
                 return self._detect(audio, file)
         except UnreadableAudio as error:
             return failed(file, Failure.CONTENT, str(error))
+        except NoRoom as lack:
+            return failed(file, Failure.UNAVAILABLE, f"unavailable: {lack}")
         except (BirdsegError, OSError):
             raise
         except Exception as error:  # One odd file must not stop every night's run.

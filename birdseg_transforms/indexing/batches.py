@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 from birdseg_transforms.indexing.models import unpack
 from birdseg_transforms.indexing.opening import Run
-from birdseg_transforms.indexing.packing import pack, work_of
+from birdseg_transforms.indexing.packing import MIN_BATCH_WORK, pack, work_of
 from birdseg_transforms.indexing.pending import Task
 from birdseg_transforms.lake.journal import digest
 from birdseg_transforms.lake.rows import Result, ledger_rows
 from birdseg_transforms.lake.staging import Staged, stage, staged_recordings, staged_uri
 from birdseg_transforms.lake.totals import Totals
+from birdseg_transforms.storage.uris import is_local, with_login
 
 # One worker sorts and packs a pile in memory.
 _FILES_PER_PILE = 250_000
 _WORK_PER_MOVE = 20_000
+_SMALL_BATCHES = 32
+_MOST_SMALL_WORK = 1e9
+# Each batch of remote files begins with a wait for its first block, and ends with one for the lake.
+_LEAST_REMOTE_WORK = 5e8
 
 
 class Batch(NamedTuple):
@@ -39,10 +44,16 @@ def pile_of(task: Task, piles: int) -> int:
     return zlib.crc32((task.part or task.file.uri.rpartition("/")[0]).encode()) % piles
 
 
-def make_batches(pile: int, tasks: Iterable[Task], workers: int, max_work: float) -> list[Batch]:
-    """Heaviest first."""
+def make_batches(
+    pile: int, tasks: Iterable[Task], workers: int, max_work: float, *, small: bool = False
+) -> list[Batch]:
+    """Heaviest first. Workers that take the next batch when they are free end together if the batches are `small`."""
     ordered = sorted(tasks, key=lambda task: (task.part, task.file.uri))
     weighed = [(work_of(task.file) if task.models else _WORK_PER_MOVE, number) for number, task in enumerate(ordered)]
+    if small:
+        share = sum(work for work, _ in weighed) / workers
+        least = MIN_BATCH_WORK if is_local(ordered[0].file.uri) else _LEAST_REMOTE_WORK
+        max_work = min(max_work, _MOST_SMALL_WORK, max(share / _SMALL_BATCHES, least))
     return [
         Batch(f"{ordered[numbers[0]].part or 'new'}-{pile:04}-{numbers[0]:08}", [ordered[number] for number in numbers])
         for numbers in map(sorted, pack(weighed, workers, max_work))
@@ -53,6 +64,7 @@ def analyse_batch(run: Run, batch: Batch) -> Totals:
     """Analyse a batch and stage its rows, unless an earlier attempt of this run has."""
     from birdseg_transforms.indexing.analysis import analyse  # A launcher that only hands batches out is spared this.
 
+    with_login(run.job.output)  # This process may not have met it yet.
     if staged := staged_recordings(run.lake, _uri(run, batch)):
         return Totals.of(staged[1])
     tasks = [task for task in batch.tasks if task.models]
@@ -70,7 +82,7 @@ def stage_batch(run: Run, batch: Batch, found: Iterable[Sequence[Result]]) -> To
         for result in own
     ]
     moves = [task.move for task in batch.tasks if task.move]
-    stage(run.lake, _uri(run, batch), Staged(run.job.run_id, run.job.zone, moves, results))
+    stage(run.lake, _uri(run, batch), Staged(run.job.run_id, run.job.timing, moves, results))
     return Totals.of(ledger_rows(results, run.lake.models))
 
 

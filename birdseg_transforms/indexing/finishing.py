@@ -56,7 +56,7 @@ def finish_run(run: Run, tally: Tally) -> dict[str, Any]:
             lake = _overwrite(run, lake, journal)
         publisher = Publisher(lake, journal)
         publisher.suspects |= {*tally.suspects}
-        publish(publisher, dict.fromkeys(tally.deployments, run.job.zone), settle=True)
+        publish(publisher, dict.fromkeys(tally.deployments, run.job.timing), settle=True)
         if tally.files.absent:
             reunite(publisher)
         remove_recordings(publisher, _opened_folders(publisher))
@@ -122,6 +122,7 @@ def _summary(run: Run, tally: Tally, publisher: Publisher) -> dict[str, Any]:
         "started_at": run.lake.indexed_at.isoformat(),
         "finished_at": datetime.now(UTC).isoformat(),
         "files": asdict(files),
+        "passed_over": dict(tally.passed_over.most_common()),
         "indexed": asdict(tally.indexed),
         "lake": asdict(totals),
         "models": models_of(publisher.lake, publisher.coverage, totals),
@@ -131,6 +132,7 @@ def _summary(run: Run, tally: Tally, publisher: Publisher) -> dict[str, Any]:
         if publisher.lake.deployments
         else 0,
         "unknown_deployments": [entry["deployment"] for entry in listed.unused(deployments)],
+        "unread_name": next((uri for outline in publisher.outlines.values() for uri in outline.unread_names), None),
         "kept": changes.kept,
         "damaged": list(changes.damaged),
         "set_aside": list(changes.set_aside),
@@ -146,6 +148,7 @@ def _estimate(run: Run, tally: Tally) -> dict[str, Any]:
     return {
         "dry_run": True,
         "files": asdict(tally.files),
+        "passed_over": dict(tally.passed_over.most_common()),
         "core_hours": core_hours(tally.work, _SHARED_COST) + sum(own.values()),
         "models": [
             {

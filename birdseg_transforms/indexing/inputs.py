@@ -3,19 +3,25 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
 from typing import NamedTuple
 
 from birdseg_transforms.audio.formats import is_litter, is_recording, suffix
+from birdseg_transforms.audio.names import CLIP_ENDING, CLIP_LIST_NAME
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.manifests import MANIFEST_SUFFIXES, read_manifest
+from birdseg_transforms.lake.layout import PART_FILE
 from birdseg_transforms.storage import (
     Missing,
     StoredFile,
     Unavailable,
     Url,
     canonical_uri,
+    exists,
     file_name,
     is_folder,
     is_local,
@@ -28,7 +34,12 @@ from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import WEB_SCHEMES, access_url, local_path, split_member, split_scheme
 
 ENTRIES_PER_SOURCE = 1000
+_SUFFIX = re.compile(r"\.\d?[a-z]\w{0,7}")
 _MAGIC = re.compile(r"[*?[]")
+
+
+# Files, each with None if it holds audio, and else with what to count it as.
+Found = Iterable[tuple[StoredFile, str | None]]
 
 
 class Source(NamedTuple):
@@ -62,11 +73,13 @@ def sources_of(url: str, *, as_entry: bool = False) -> Iterator[Source]:
         yield Source(some, from_manifest=True)
 
 
-def files_of(source: Source) -> Iterator[StoredFile]:
-    """A listed recording that cannot be examined is included, so that it is reported."""
+def files_of(source: Source, passed_over: Counter[str] | None = None) -> Iterator[StoredFile]:
+    """A listed recording that cannot be examined is included, so that it is reported. Other files are counted."""
+    counts = Counter[str]() if passed_over is None else passed_over
     if not source.from_manifest:
-        return chain.from_iterable(map(_match, source.urls))
-    return chain.from_iterable(concurrently(_match_entry, source.urls, remote=not all(map(is_local, source.urls))))
+        return chain.from_iterable(_chosen(_match(url), counts) for url in source.urls)
+    found = concurrently(_match_entry, source.urls, remote=not all(map(is_local, source.urls)))
+    return chain.from_iterable(_chosen(own, counts) for own in found)
 
 
 def require_recordings(urls: Sequence[str]) -> None:
@@ -85,38 +98,63 @@ def require_recordings(urls: Sequence[str]) -> None:
     )
 
 
-def _match(url: str) -> Iterator[StoredFile]:
+def _chosen(found: Found, passed_over: Counter[str]) -> Iterator[StoredFile]:
+    """Clips that `export` cut from the archive would count twice. They are taken only where there is nothing else."""
+    clips, has_others = [], False
+    for file, kind in found:
+        if kind:
+            is_lakes = "/_birdseg/" in file.uri or PART_FILE.fullmatch(file_name(file.uri))
+            passed_over.update([] if is_lakes else [kind])
+        elif file.uri.endswith(".wav") and CLIP_ENDING.search(file.uri):
+            clips.append(file)
+        else:
+            has_others = True
+            yield file
+    is_export = cache(lambda folder: exists(f"{folder}/{CLIP_LIST_NAME}"))
+    for clip in clips:
+        if has_others and is_export(clip.uri.rsplit("/", 2)[0]):
+            passed_over["exported clips"] += 1
+        else:
+            yield clip
+
+
+def _match(url: str) -> Found:
     if file := _file_at(url):
-        return iter([file] if _names_audio(url) else [])
+        return [(file, None if _names_audio(url) else _other_kind(file_name(url)))]
     return _in_folder(url) if is_folder(url) else _glob(canonical_uri(url))
 
 
-def _match_entry(url: str) -> Iterable[StoredFile]:
+def _match_entry(url: str) -> Found:
+    """What is not there is reported as a folder, unless it has a suffix."""
     if split_member(url):
         raise BirdsegError(f"a manifest lists {canonical_uri(url)}, which lies in a container: list the container")
-    try:
-        return [stat(url)] if _names_audio(url) else _match_other_entry(url)
-    except Unavailable:
-        return list(_glob(canonical_uri(url))) or [StoredFile(canonical_uri(url), 0, "", access_url(url))]
+    with suppress(Unavailable):
+        if file := _file_at(url):
+            return [(file, None if _names_audio(url) else _other_kind(file_name(url)))]
+        if is_folder(url):
+            return _in_folder(url)
+        if found := list(_glob(canonical_uri(url))):
+            return found
+    is_file = _on_web(url) or _SUFFIX.fullmatch(suffix(file_name(url)))
+    return [(StoredFile(canonical_uri(url) + "/" * (not is_file), 0, "", access_url(url)), None)]
 
 
-def _match_other_entry(url: str) -> Iterable[StoredFile]:
-    """A folder, a pattern, or a file that is no recording. A mistyped folder is reported like one that is shut."""
-    if is_folder(url):
-        return _in_folder(url)
-    if _MAGIC.search(file_name(url)):
-        return _glob(canonical_uri(url))
-    return [] if suffix(file_name(url)) or _file_at(url) else [StoredFile(f"{canonical_uri(url)}/", 0, "")]
-
-
-def _in_folder(url: str) -> Iterator[StoredFile]:
+def _in_folder(url: str) -> Iterator[tuple[StoredFile, str | None]]:
     root = canonical_uri(url)
     for file in list_files(url, prune=lambda folder: is_litter(f"{folder.removeprefix(root)}/")):
-        if file.uri.endswith("/") or _holds_audio(file.uri.removeprefix(root)):
-            yield file
+        yield file, None if file.uri.endswith("/") else _other_kind(file.uri.removeprefix(root))
 
 
-def _glob(pattern: str) -> Iterator[StoredFile]:
+def _other_kind(path: str) -> str | None:
+    """What to count a file as, if it holds no audio."""
+    if _holds_audio(path):
+        return None
+    if is_litter(path):
+        return "system files"
+    return suffix(path) if _SUFFIX.fullmatch(suffix(path)) else "without a suffix"
+
+
+def _glob(pattern: str) -> Iterator[tuple[StoredFile, str | None]]:
     """What a pattern matches, with the content of matching folders. A folder that exists is never a pattern."""
     if _on_web(pattern) or not _MAGIC.search(pattern):
         return
@@ -130,22 +168,25 @@ def _glob(pattern: str) -> Iterator[StoredFile]:
         for name in glob.iglob(rest, root_dir=folder, recursive=True):
             if not is_litter(name) and os.path.isdir(folder + name):
                 yield from () if is_litter(f"{name}/") else _in_folder(folder + name)
-            elif _holds_audio(name) and (file := _file_at(folder + name)):
-                yield file
+            elif file := _file_at(folder + name):
+                yield file, _other_kind(name)
     else:
         from fsspec.utils import glob_translate
 
         matches = re.compile(
             "|".join(glob_translate(form.replace("**/**", "**")) for form in (rest, f"{rest}/**"))
         ).match
-        yield from (file for file in _in_folder(root) if matches(file.uri.removeprefix(f"{root}/")))
+        yield from (one for one in _in_folder(root) if matches(one[0].uri.removeprefix(f"{root}/")))
 
 
 def _file_at(url: str) -> StoredFile | None:
     try:
         return stat(url)
-    except Missing:
-        return None
+    except Unavailable as error:
+        # Rights on `bucket/2026/*` do not cover the key `2026`.
+        if isinstance(error, Missing) or is_folder(url):
+            return None
+        raise
 
 
 def _holds_audio(path: str) -> bool:

@@ -4,14 +4,22 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import chain, islice
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.storage import StoredFile, file_name, is_folder, join, read_bytes
+from birdseg_transforms.storage import StoredFile, Unavailable, file_name, is_folder, join, read_bytes
 from birdseg_transforms.text import DELIMITERS, decode_text
 
 MANIFEST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list", ".manifest")
 MAX_MANIFEST_BYTES = 1 << 30
 _SAMPLE_LINES = 1000
+_SAMPLE_FOLDERS = 20
+_HEADING = re.compile(
+    r"(audio|sound|full|input)?[ _]?(file|folder|directory|path|ur[il]|recording|name|total)s?[ _]?(name|path)?s?:?",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[\w.-]+")
 _COMMENT = re.compile(r"\s*#(?!\d)")
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:[\\/]|[A-Za-z][A-Za-z0-9+.-]+://")
 _PATH_LIKE = re.compile(r"\S[/\\]|\*")
@@ -25,29 +33,56 @@ def read_manifest(file: StoredFile, names_audio: Callable[[str], bool]) -> Itera
     lines = [line for line in text.split("\n") if line.strip() and not _COMMENT.match(line)]
     name = file_name(file.uri)
     folder = file.uri.rpartition(f"/{name}")[0]
+
+    def url_of(entry: str) -> str:
+        return entry if _ABSOLUTE.match(entry) else join(folder, entry.replace("\\", "/"))
+
+    @cache
+    def names_folder(entry: str) -> bool:
+        try:
+            return bool(entry.strip(".")) and "\0" not in entry and is_folder(url_of(entry))
+        except Unavailable:
+            return False
+
+    def is_surely_entry(entry: str) -> bool:
+        return bool(names_audio(entry) or _PATH_LIKE.search(entry) or names_folder(entry))
+
+    sample, spreadsheet = lines[:_SAMPLE_LINES], name.lower().endswith("sv")
     try:
-        delimiter, column = _layout(lines[:_SAMPLE_LINES], names_audio, spreadsheet=name.lower().endswith("sv"))
-        for cells in _rows(lines, delimiter):
-            if entry := "".join(cells[column : column + 1]):
-                url = entry if _ABSOLUTE.match(entry) else join(folder, entry.replace("\\", "/"))
-                if names_audio(entry) or _PATH_LIKE.search(entry) or is_folder(url):
-                    yield url
+        if any(names_audio(cell) for one in (None, *DELIMITERS) for row in _rows(sample, one) for cell in row):
+            delimiter, column = _layout(sample, names_audio, spreadsheet=spreadsheet)
+        else:
+            delimiter, column = _layout(sample[:_SAMPLE_FOLDERS], names_folder, spreadsheet=spreadsheet)
+        entries = ("".join(cells[column : column + 1]) for cells in _rows(lines, delimiter))
+        head = list(islice(entries, _SAMPLE_LINES))
+        first = next((number for number, one in enumerate(head) if is_surely_entry(one)), len(head))
+        titled = _without_titles(head[:first], is_table=bool(delimiter) or spreadsheet)
+        for entry in chain(titled, head[first:], entries):
+            if entry and (not _HEADING.fullmatch(entry) or names_folder(entry)):
+                yield url_of(entry)
     except csv.Error as error:
         raise BirdsegError(f"{file.uri} is not a list of recordings: {error}") from error
 
 
-def _layout(lines: list[str], names_audio: Callable[[str], bool], *, spreadsheet: bool) -> tuple[str | None, int]:
-    """The delimiter and column under which most lines name a recording. Names may themselves hold commas."""
+def _without_titles(lines: list[str], *, is_table: bool) -> list[str]:
+    """The lines before the first sure entry that follow a known header. Without one, the single words count."""
+    headers = [number for number, line in enumerate(lines) if _HEADING.fullmatch(line)]
+    return lines[headers[0] + 1 :] if headers else [line for line in lines if _WORD.fullmatch(line)][is_table:]
+
+
+def _layout(lines: list[str], is_entry: Callable[[str], bool], *, spreadsheet: bool) -> tuple[str | None, int]:
+    """The delimiter and column under which most lines name something. Names may themselves hold commas."""
 
     def rank(delimiter: str | None) -> tuple[int, bool, int]:
         rows = list(_rows(lines, delimiter))
-        found = [(column, cell) for row in rows for column, cell in enumerate(row) if names_audio(cell)]
+        found = [(column, cell) for row in rows for column, cell in enumerate(row) if is_entry(cell)]
         hits = Counter(column for column, _ in found)
         # A table may have the bare name in one column and the whole path in another.
         depths = Counter(column for column, cell in found for _ in _PATH_LIKE.findall(cell))
-        column = max(hits, key=lambda column: (hits[column], depths[column]), default=0)
-        split = [len(row) > 1 for row in rows if any(map(names_audio, row))]
-        has_header = any(len(row) > 1 and not any(map(names_audio, row)) for row in rows)
+        headed = {column for row in rows for column, cell in enumerate(row) if _HEADING.fullmatch(cell)}
+        column = max(hits, key=lambda column: (hits[column], depths[column], column in headed), default=0)
+        split = [len(row) > 1 for row in rows if any(map(is_entry, row))]
+        has_header = any(len(row) > 1 and not any(map(is_entry, row)) for row in rows)
         return hits[column], all(split) and (spreadsheet or has_header or delimiter == "\t"), column
 
     ranks = {delimiter: rank(delimiter) for delimiter in (None, *DELIMITERS)}

@@ -17,7 +17,7 @@ from birdseg_transforms.lake import Lake, LakeSettings, Table
 from birdseg_transforms.lake.journal import Step, digest
 from birdseg_transforms.lake.layout import MODEL_FILES, read_if_there, time_in_name
 from birdseg_transforms.lake.models import Model, admit
-from birdseg_transforms.lake.placement import ZoneRequest
+from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import canonical_uri, read_bytes
@@ -33,17 +33,21 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """What a run was asked to do. `inputs` are empty if only the pipeline knows them."""
+    """What a run was asked to do. `inputs` are empty if only the pipeline knows them. `output` may hold a login."""
 
     run_id: str
     inputs: Sequence[str]
-    lake_uri: str
+    output: str
     settings: Settings
     deployments: Sequence[Mapping[str, Any]] | None = None
 
     @property
-    def zone(self) -> ZoneRequest:
-        return ZoneRequest.of(self.settings.timezone, self.settings.force_timezone)
+    def lake_uri(self) -> str:
+        return canonical_uri(self.output)
+
+    @property
+    def timing(self) -> TimingRequest:
+        return TimingRequest.of(self.settings.timezone, self.settings.force_timezone, self.settings.time_pattern)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def open_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Mo
 
 def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
     """Nothing is written."""
-    stored, asked = Lake.find(job.lake_uri), job.settings
+    stored, asked = Lake.find(job.output), job.settings
     now = max(datetime.now(UTC), stored.indexed_at + timedelta(microseconds=1)) if stored else datetime.now(UTC)
     blank = Lake(job.lake_uri, LakeSettings(), now, now)
     require_own_files(stored or blank, is_new=not stored)
@@ -151,11 +155,15 @@ def _settings(job: Job, lake: Lake) -> LakeSettings:
             f"{lake.uri} was made with {'; '.join(differences)}. Leave that out to go on as before, "
             "choose another --output, or add --overwrite to discard its rows and start again"
         )
-    zone, forced = job.zone
+    zone, forced, time_pattern = job.timing
     if forced and not ((stored.timezone if zone is None else zone) or any(one["timezone"] for one in lake.deployments)):
         raise BirdsegError("--force-timezone needs a --timezone")
     if not lake.models:
-        values |= {"timezone": zone or None, "force_timezone": bool(zone and forced)}
+        values |= {
+            "timezone": zone or None,
+            "force_timezone": bool(zone and forced),
+            "time_pattern": time_pattern or None,
+        }
     if asked.deployment_pattern is not None:
         values["deployment_pattern"] = asked.deployment_pattern or None
     return replace(stored, **values)

@@ -12,14 +12,16 @@ from typing import NamedTuple
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.opening import Run
 from birdseg_transforms.indexing.packing import work_of
+from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.indexing.survey import Entry
 from birdseg_transforms.indexing.tally import Files, Tally
 from birdseg_transforms.lake.identity import Sighting, content_of, fingerprints_of, gone, size_in, twins
-from birdseg_transforms.lake.placement import ZoneRequest, deployment_of
+from birdseg_transforms.lake.placement import TimingRequest, deployment_of
 from birdseg_transforms.lake.schemas import Failure
 from birdseg_transforms.lake.staging import Move
 from birdseg_transforms.storage import StoredFile
 from birdseg_transforms.storage.local import change_stamp
+from birdseg_transforms.storage.uris import WEB_SCHEMES, path_of, split_scheme
 
 # With 25 million recordings, a worker holds 100,000 at a time.
 _BUCKETS = 256
@@ -43,12 +45,27 @@ class Task(NamedTuple):
     part: str = ""
 
 
+class Rules(NamedTuple):
+    """What later steps need of the run. It travels with the work, as Flink reserves memory for each side input."""
+
+    settings: Settings
+    models: tuple[str, ...]
+    deployment_pattern: str | None
+    gives_timing: bool
+
+    @classmethod
+    def of(cls, run: Run) -> "Rules":
+        models = tuple(model.id for model in run.lake.models if model.current)
+        return cls(run.job.settings, models, run.lake.settings.deployment_pattern, run.job.timing != TimingRequest())
+
+
 @dataclass
 class Pending:
     """A share of a run's work, and what was counted on the way to it."""
 
-    tasks: list[Task] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    tasks: list[Task]
+    tally: Tally
+    batch_mb: float = Settings.batch_mb
 
 
 @dataclass
@@ -58,10 +75,11 @@ class Share:
     files: list[Listed] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     decided: Pending | None = None
+    rules: Rules | None = None
 
 
-def listed_shares(files: Iterable[StoredFile]) -> Iterable[tuple[int, Share]]:
-    shares: dict[int, Share] = defaultdict(Share)
+def listed_shares(files: Iterable[StoredFile], passed_over: Counter[str]) -> Iterable[tuple[int, Share]]:
+    shares: dict[int, Share] = defaultdict(Share, {0: Share(decided=Pending([], Tally(passed_over=passed_over)))})
     for file in files:
         shares[_bucket(file.uri)].files.append(Listed(file, change_stamp(file.uri)))
     return shares.items()
@@ -76,7 +94,7 @@ def entry_shares(entries: Iterable[Entry], tally: Tally) -> Iterable[tuple[int, 
 
 def compare(shares: Iterable[Share], run: Run) -> Share:
     """Decide about the files that the lake has under their URI. The other files and entries are left over."""
-    decisions, files, entries = _Decisions.gather(shares, run)
+    decisions, files, entries = _Decisions.gather(shares, rules := Rules.of(run))
     known = [one for one in files.values() if one.file.uri in entries]
     doubtful = [one.file for one in known if _may_be_swapped(one, entries[one.file.uri])]
     fingerprints = dict(zip(doubtful, fingerprints_of(doubtful), strict=True))
@@ -86,7 +104,7 @@ def compare(shares: Iterable[Share], run: Run) -> Share:
             entries.pop(one.file.uri),
         )
         del files[one.file.uri]
-    return Share(list(files.values()), list(entries.values()), decisions.pending())
+    return Share(list(files.values()), list(entries.values()), decisions.pending(), rules)
 
 
 def unlisted_sizes(left: Share) -> set[int]:
@@ -95,7 +113,8 @@ def unlisted_sizes(left: Share) -> set[int]:
 
 def content_shares(key: int, left: Share, sizes: Collection[int]) -> Iterable[tuple[int, Share]]:
     """A new file is looked into only if some unlisted entry has its size."""
-    shares: dict[int, Share] = defaultdict(Share, {key: Share(decided=left.decided)})
+    shares: dict[int, Share] = defaultdict(lambda: Share(rules=left.rules))
+    shares[key].decided = left.decided
     suspects = [one.file for one in left.files if one.file.version and one.file.size_bytes in sizes]
     fingerprints = dict(zip(suspects, fingerprints_of(suspects), strict=True))
     for one in left.files:
@@ -108,9 +127,11 @@ def content_shares(key: int, left: Share, sizes: Collection[int]) -> Iterable[tu
     return shares.items()
 
 
-def find_moves(shares: Iterable[Share], run: Run) -> Pending:
+def find_moves(shares: Iterable[Share]) -> Pending:
     """A new file with the content of one that is gone is that file. All others are new."""
-    decisions, files, entries = _Decisions.gather(shares, run)
+    shares = list(shares)
+    rules = next(share.rules for share in shares if share.rules)
+    decisions, files, entries = _Decisions.gather(shares, rules)
     new = [Sighting.of(uri, one.fingerprint) for uri, one in files.items() if one.fingerprint]
     contents = {one.content for one in new}
     old = [
@@ -118,7 +139,10 @@ def find_moves(shares: Iterable[Share], run: Run) -> Pending:
         for uri, entry in entries.items()
         if entry.fingerprint and content_of(entry.fingerprint) in contents
     ]
-    free = {one.uri for one in old} if run.job.settings.moved else gone([one.uri for one in old])
+    free = {one.uri for one in old} if rules.settings.moved else gone([one.uri for one in old])
+    # A web address whose query has changed is the same place.
+    places = {path_of(one.uri) for one in new}
+    free |= {one.uri for one in old if path_of(one.uri) in places and split_scheme(one.uri)[0] in WEB_SCHEMES}
     for uri, twin in twins(new, (one for one in old if one.uri in free)):
         decisions.known(files.pop(uri), entries.pop(twin))
     originals = (one for one in old if one.uri not in free and entries[one.uri].models is not None)
@@ -128,24 +152,23 @@ def find_moves(shares: Iterable[Share], run: Run) -> Pending:
             "re-root its rows. To count both copies, give both places as inputs"
         )
     for one in files.values():
-        decisions.add("new", Task(one.file, decisions.models, one.change_stamp))
+        decisions.add("new", Task(one.file, rules.models, one.change_stamp))
     decisions.counts["absent"] += sum(not uri.endswith("/") for uri in entries)
     return decisions.pending()
 
 
 class _Decisions:
-    def __init__(self, run: Run) -> None:
-        self.models = tuple(model.id for model in run.lake.models if model.current)
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
         self.counts: Counter[str] = Counter()
-        self._to_retry = {*Failure} if run.job.settings.retry_failed else {Failure.UNAVAILABLE, Failure.ERROR}
-        self._gives_zone, self._pattern = run.job.zone != ZoneRequest(), run.lake.settings.deployment_pattern
+        self._to_retry = {*Failure} if rules.settings.retry_failed else {Failure.UNAVAILABLE, Failure.ERROR}
         self._tasks: list[Task] = []
         self._own, self._passed_on = Tally(), Tally()
         self._work = 0
 
     @classmethod
-    def gather(cls, shares: Iterable[Share], run: Run) -> tuple["_Decisions", dict[str, Listed], dict[str, Entry]]:
-        decisions, files, entries = cls(run), dict[str, Listed](), dict[str, Entry]()
+    def gather(cls, shares: Iterable[Share], rules: Rules) -> tuple["_Decisions", dict[str, Listed], dict[str, Entry]]:
+        decisions, files, entries = cls(rules), dict[str, Listed](), dict[str, Entry]()
         for share in shares:
             files.update((one.file.uri, one) for one in share.files)
             for entry in share.entries:
@@ -161,11 +184,11 @@ class _Decisions:
         moved = file.uri != entry.uri
         swapped = fingerprint and content_of(fingerprint) != content_of(entry.fingerprint)
         if not moved and file.version and (file.version != entry.version or swapped):
-            kind, models = "changed", self.models
+            kind, models = "changed", self._rules.models
         elif self._to_retry.intersection(entry.failures):
-            kind, models = "retried", self.models
+            kind, models = "retried", self._rules.models
         else:
-            models = tuple(one for one in self.models if entry.models is not None and one not in entry.models)
+            models = tuple(one for one in self._rules.models if entry.models is not None and one not in entry.models)
             kind = "behind" if models else "unchanged"
         restamped = (
             stamp != entry.change_stamp and (fingerprint or not entry.change_stamp) and kind in ("behind", "unchanged")
@@ -181,9 +204,11 @@ class _Decisions:
     def add(self, kind: str | None, task: Task, members: Sequence[str] | None = None) -> None:
         if kind:
             self.counts[kind] += 1
-        if self._gives_zone:
-            self._own.deployments.update(deployment_of(one + task.file.uri, self._pattern) for one in members or [""])
-        if task.models or task.move:
+        if self._rules.gives_timing:
+            self._own.deployments.update(
+                deployment_of(one + task.file.uri, self._rules.deployment_pattern) for one in members or [""]
+            )
+        if (task.models or task.move) and not self._rules.settings.dry_run:
             self._tasks.append(task)
         if task.models:
             self.counts["pending_bytes"] += task.file.size_bytes
@@ -192,7 +217,8 @@ class _Decisions:
             self._own.work_of.update(dict.fromkeys(task.models, work))
 
     def pending(self) -> Pending:
-        return Pending(self._tasks, self._passed_on + self._own + Tally(Files(**self.counts), self._work))
+        tally = self._passed_on + self._own + Tally(Files(**self.counts), self._work)
+        return Pending(self._tasks, tally, self._rules.settings.batch_mb)
 
 
 def _may_be_swapped(listed: Listed, entry: Entry) -> bool:

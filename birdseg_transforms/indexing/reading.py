@@ -10,21 +10,24 @@ from birdseg_transforms.storage import (
     StorageFault,
     StoredFile,
     Unavailable,
+    is_folder,
     is_local,
     list_files,
     open_stored,
     stat,
 )
 from birdseg_transforms.storage.faults import local_fault
+from birdseg_transforms.storage.readers import FIRST_BLOCKS
 from birdseg_transforms.storage.store import BLOCK_BYTES
 
 # A 5 s clip takes a few milliseconds to analyse, and 50 ms or more to fetch.
 _FILES_AHEAD = 32
-_BYTES_AHEAD = 4 * BLOCK_BYTES
+_FETCHED_AT_ONCE = FIRST_BLOCKS * BLOCK_BYTES
+_BYTES_AHEAD = 2 * _FETCHED_AT_ONCE
 
 
 class FileReader:
-    """One file, whose first block is fetched from the moment that this exists."""
+    """One file, whose first blocks are fetched from the moment that this exists."""
 
     def __init__(self, file: StoredFile) -> None:
         self.file = file
@@ -36,7 +39,8 @@ class FileReader:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         if self.file.uri.endswith("/"):
-            raise Unavailable(self.file.uri, "the folder cannot be listed")
+            there = is_local(self.file.uri) and is_folder(self.file.uri)
+            raise Unavailable(self.file.uri, "the folder cannot be listed" if there else "no such file or folder")
         if not self.file.version:
             self.file = stat(self.file.access_url or self.file.uri)._replace(uri=self.file.uri)
         try:
@@ -58,9 +62,9 @@ def read_ahead(files: Iterable[StoredFile]) -> Iterator[FileReader]:
     waiting_bytes = 0
     for file in files:
         waiting.append(FileReader(file))
-        waiting_bytes += min(file.size_bytes, BLOCK_BYTES)
+        waiting_bytes += min(file.size_bytes, _FETCHED_AT_ONCE)
         while len(waiting) > _FILES_AHEAD or waiting_bytes >= _BYTES_AHEAD:
-            waiting_bytes -= min(waiting[0].file.size_bytes, BLOCK_BYTES)
+            waiting_bytes -= min(waiting[0].file.size_bytes, _FETCHED_AT_ONCE)
             yield waiting.popleft()
     while waiting:
         yield waiting.popleft()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from birdseg_transforms.audio.names import compile_time_pattern
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import Method
 
@@ -18,6 +19,7 @@ class Settings:
     timezone: str | None = None
     force_timezone: bool | None = None
     deployment_pattern: str | None = None
+    time_pattern: str | None = None
     replace: bool = False
     upgrade: bool = False
     retry_failed: bool = False
@@ -38,6 +40,8 @@ class Settings:
             raise BirdsegError(f"--channel counts from 1, so it cannot be {self.channel}")
         if not self.batch_mb > 0:
             raise BirdsegError(f"--batch-mb must be above 0, not {self.batch_mb}")
+        if self.time_pattern:
+            compile_time_pattern(self.time_pattern)
         try:
             re.compile(self.deployment_pattern or "")
         except re.error as error:

@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 
 # Beam and pyarrow work without these, and import them only because they are installed.
-_UNUSED_LOCALLY = ("pandas", "apache_beam.io.aws", "apache_beam.io.gcp", "google.cloud.dataflow")
+_UNUSED_LOCALLY = (
+    "pandas",
+    "apache_beam.io.aws",
+    "apache_beam.io.azure",
+    "apache_beam.io.gcp",
+    "google.cloud.dataflow",
+)
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
     # glibc would hand each shard's arrays back to the kernel, and pay for every page again in the next shard.

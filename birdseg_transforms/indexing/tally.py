@@ -40,6 +40,7 @@ class Tally(Summable):
     files_of: Counter[str] = field(default_factory=Counter)
     work_of: Counter[str] = field(default_factory=Counter)
     deployments: Counter[str] = field(default_factory=Counter)
+    passed_over: Counter[str] = field(default_factory=Counter)
     checked: tuple[str, ...] = ()
     suspects: tuple[str, ...] = ()
     indexed: Totals = field(default_factory=Totals)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import canonical_uri
+from birdseg_transforms.storage.uris import without_secrets
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _INVISIBLE_CHARACTERS = re.compile(r"[\u200b\ufeff]")
@@ -73,6 +74,7 @@ def one_line(text: str) -> str:
 
 def quoted(text: str) -> str:
     """A user's text, short and harmless enough for a message."""
+    text = without_secrets(text)
     return repr(text if len(text) <= _SHOWN_LENGTH else f"...{text[-_SHOWN_LENGTH:]}")
 
 

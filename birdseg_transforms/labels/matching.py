@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from birdseg_transforms import storage
-from birdseg_transforms.audio.formats import is_recording
+from birdseg_transforms.audio.formats import is_recording, without_packing
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import LabelFile, Mark, one_line, quoted, shown
@@ -68,7 +68,7 @@ def _names_a_subfolder(name: str) -> bool:
 
 def name_key(name: str) -> str:
     """What all the spellings of a recording's name have in common."""
-    return one_line(posixpath.splitext(name)[0] if is_recording(name) else name).casefold()
+    return one_line(posixpath.splitext(without_packing(name))[0] if is_recording(name) else name).casefold()
 
 
 def wanted_keys(files: Iterable[LabelFile]) -> set[str]:

@@ -1,6 +1,7 @@
 """A lake's record of itself, and reading its tables."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
@@ -29,6 +30,7 @@ from birdseg_transforms.lake.models import Model, some_of
 from birdseg_transforms.lake.schemas import COUNT_COLUMNS, SCHEMAS, Status, Table, detection_schema
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import Url, canonical_uri, join, read_bytes
+from birdseg_transforms.storage.uris import with_login
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.bank import TemplateBank
@@ -39,7 +41,7 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class LakeSettings:
-    """`templates_id` is the bank that joined last. `timezone` is set while all deployments share one."""
+    """`templates_id` is the bank that joined last. `timezone` and `time_pattern` are what all deployments share."""
 
     method: Method = Method.ADAPTIVE
     dictionary_id: str = ""
@@ -50,6 +52,7 @@ class LakeSettings:
     timezone: str | None = None
     force_timezone: bool = False
     deployment_pattern: str | None = None
+    time_pattern: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Lake:
 
     @classmethod
     def find(cls, url: Url) -> Self | None:
-        uri = canonical_uri(url)
+        uri = canonical_uri(with_login(os.fspath(url)))
         if (data := journal.unwritten(uri).get(CATALOG) or read_if_there(join(uri, CATALOG))) is None:
             return None
         try:

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import Missing, StoredFile, Unavailable, file_name, is_local, open_stored, stat
+from birdseg_transforms.storage.credentials import HASH_FIELD
 from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import shared_tail
 
@@ -101,6 +102,6 @@ def _fingerprint_of(file: StoredFile) -> str | None:
 
 def _is_gone(uri: str) -> bool:
     try:
-        return stat(uri).uri != uri
+        return HASH_FIELD not in uri and stat(uri).uri != uri
     except BirdsegError as error:
         return isinstance(error, Missing)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from birdseg_transforms.audio.metadata import Metadata, read_metadata
 from birdseg_transforms.lake.identity import content_of
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.placement import Zone
+from birdseg_transforms.lake.placement import Timing, clock_columns
 from birdseg_transforms.lake.rows import Result, Row
 from birdseg_transforms.lake.staging import Move
-from birdseg_transforms.storage import file_name
+from birdseg_transforms.storage import path_of
 
 # A move, or all the recordings of one stored file.
 Edit = Move | Sequence[Result]
@@ -18,7 +18,7 @@ Edit = Move | Sequence[Result]
 Recordings = dict[str, Result]
 
 # What a recording keeps when its file changes.
-LASTING = ("recording_id", *Zone._fields)
+LASTING = ("recording_id", *Timing._fields)
 
 
 @dataclass
@@ -99,11 +99,11 @@ def _may_move(move: Move, sources: Mapping[str, Recordings]) -> bool:
 
 
 def _moved(result: Result, move: Move) -> Result:
-    """What the old name said of the recording, the new name says now, if it says anything."""
+    """What the old path said of the recording, the new path says now, if it says anything."""
     uri = result.row["uri"].removesuffix(move.old) + move.uri
     columns: Row = {"uri": uri, "source_version": move.version, "change_stamp": move.change_stamp}
-    if result.readable and file_name(uri) != file_name(result.row["uri"]):
-        named = (metadata_columns(read_metadata(file_name(one), {})) for one in (result.row["uri"], uri))
+    if result.readable and uri != result.row["uri"]:
+        named = (metadata_columns(read_metadata(path_of(one), {})) for one in (result.row["uri"], uri))
         for was, now in zip(*named, strict=True):
             if any(now.values()) and was.items() <= result.row.items():
                 columns |= now
@@ -112,13 +112,8 @@ def _moved(result: Result, move: Move) -> Result:
 
 def metadata_columns(metadata: Metadata) -> list[Row]:
     """In groups that belong together."""
-    clock = metadata.clock
     return [
-        {
-            "clock_time": clock and clock.time,
-            "clock_utc_offset_s": clock and clock.utc_offset_s,
-            "clock_source": clock and clock.source,
-        },
+        clock_columns(metadata.clock),
         {"recorder_id": metadata.recorder_id},
         {"latitude": metadata.latitude, "longitude": metadata.longitude},
     ]

@@ -9,21 +9,26 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from birdseg_transforms.audio.names import may_hold_time
 from birdseg_transforms.lake.identity import content_of
 from birdseg_transforms.lake.parts import Ledger
-from birdseg_transforms.lake.placement import FIRST_SET_TIME, Zone, deployment_of, pattern_match
+from birdseg_transforms.lake.placement import FIRST_SET_TIME, Timing, deployment_of, pattern_match
 from birdseg_transforms.lake.rows import Result
 from birdseg_transforms.lake.totals import Totals
-from birdseg_transforms.storage.uris import container_of
+from birdseg_transforms.storage.uris import container_of, path_of
 
 # A part is full at a million detections, or 20,000 recordings, or a mix of both.
 PART_WEIGHT = 1_000_000
 _RECORDING_WEIGHT = 50
+_UNTIMED = pc.field("clock_time").is_null() & pc.field("duration_s").is_valid()
 
 
 @dataclass(frozen=True)
 class Outline:
-    """`sources`, `ids` and `contents` hold a hash for each recording. `began` is by deployment and zone."""
+    """`sources`, `ids` and `contents` hold a hash for each recording. `began` is by deployment and timing.
+
+    `unread_names` holds one recording without a time whose name seems to state one, if there is any.
+    """
 
     sources: pa.Array
     ids: pa.Array
@@ -31,9 +36,10 @@ class Outline:
     weight: int
     totals: Totals
     models: Counter[str]
-    began: Mapping[tuple[str, Zone], datetime | None]
+    began: Mapping[tuple[str, Timing], datetime | None]
     folders: list[str]
     unmatched: int
+    unread_names: list[str]
     has_old_pattern: bool
 
     @classmethod
@@ -46,7 +52,7 @@ class Outline:
             else rows["deployment"]
         )
         times = pc.if_else(pc.greater_equal(rows["clock_time"], FIRST_SET_TIME), rows["clock_time"], None)
-        zones = pa.table({"deployment": deployments, **{name: rows[name] for name in Zone._fields}, "time": times})
+        zones = pa.table({"deployment": deployments, **{name: rows[name] for name in Timing._fields}, "time": times})
         groups = zones.group_by(zones.column_names[:-1], use_threads=False).aggregate([("time", "min")])
         detections = sum(pc.sum(rows[name]).as_py() or 0 for name in rows.column_names if name.endswith("_count"))
         return cls(
@@ -57,11 +63,12 @@ class Outline:
             totals=Totals.of(rows),
             models=model_counts(rows),
             began={
-                (one.pop("deployment"), Zone(*map(one.get, Zone._fields))): one["time_min"]
+                (one.pop("deployment"), Timing(*map(one.get, Timing._fields))): one["time_min"]
                 for one in groups.to_pylist()
             },
             folders=[uri for uri in uris if uri.endswith("/")],
             unmatched=sum(not pattern_match(uri, pattern) for uri in uris) if pattern else 0,
+            unread_names=[uri for uri in rows.filter(_UNTIMED)["uri"].to_pylist() if may_hold_time(path_of(uri))][:1],
             has_old_pattern=has_old_pattern,
         )
 

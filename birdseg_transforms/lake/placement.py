@@ -5,12 +5,15 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from birdseg_transforms.audio.gaps import named_as_triggered
+from birdseg_transforms.audio.names import FROM_NAME, FROM_PATTERN, clock_by_pattern, read_name
 from birdseg_transforms.audio.timing import Clock, offset_at, parse_zone, start_of
 from birdseg_transforms.lake.deployments import DeploymentList
 from birdseg_transforms.lake.rows import Row
+from birdseg_transforms.lake.schemas import Status
 from birdseg_transforms.storage.uris import path_of, unchained
 
 # A recorder whose clock was reset counts from 2000 or earlier. Such a time says nothing of when it was put out.
@@ -19,24 +22,26 @@ FIRST_SET_TIME = datetime(2001, 1, 1)
 _zone_named = cache(parse_zone)
 
 
-class Zone(NamedTuple):
-    """The ledger's columns for a recording's zone. The offset is None until it is settled, or if it cannot vary."""
+class Timing(NamedTuple):
+    """The ledger's columns for how a recording is timed. The offset is None until it is settled, or if it is fixed."""
 
     timezone: str | None = None
     force_timezone: bool = False
     zone_offset_s: int | None = None
+    time_pattern: str | None = None
 
 
-class ZoneRequest(NamedTuple):
+class TimingRequest(NamedTuple):
     """What a run asks for its deployments. None keeps what they have, and an empty text clears it."""
 
     timezone: str | None = None
     force_timezone: bool | None = None
+    time_pattern: str | None = None
 
     @classmethod
-    def of(cls, timezone: str | None, force_timezone: bool | None) -> "ZoneRequest":
+    def of(cls, timezone: str | None, force_timezone: bool | None, time_pattern: str | None) -> "TimingRequest":
         """With the zone as a user typed it."""
-        return cls(timezone and str(parse_zone(timezone)), force_timezone)
+        return cls(timezone and str(parse_zone(timezone)), force_timezone, time_pattern)
 
 
 def deployment_of(uri: str, pattern: str | None) -> str:
@@ -55,66 +60,111 @@ def offset_varies(zone_name: str | None) -> bool:
 
 @dataclass
 class Placement:
-    """A recording keeps its zone until the list or a run gives its deployment another.
+    """A recording keeps its zone and its time pattern until the list or a run gives its deployment others.
 
-    A new one takes its deployment's zone, and a new deployment takes `default`. Recorders do not follow daylight
-    saving, so a named zone gives the offset that held when the deployment began. While `settling`, that becomes final.
+    A new one takes its deployment's, and a new deployment takes `default`. Recorders do not follow daylight saving, so
+    a named zone gives the offset that held when the deployment began. While `settling`, that becomes final.
     """
 
     pattern: str | None = None
-    default: Zone = field(default_factory=Zone)
+    default: Timing = field(default_factory=Timing)
     listed: DeploymentList = field(default_factory=DeploymentList)
-    asked: dict[str, ZoneRequest] = field(default_factory=dict)
+    asked: dict[str, TimingRequest] = field(default_factory=dict)
     settling: bool = False
-    _zones: dict[str, Zone] = field(default_factory=dict)
-    _offsets_s: dict[tuple[str, str | None], int] = field(default_factory=dict)
-    _began: dict[str, datetime] = field(default_factory=dict)
+    _timings: dict[str, Timing] = field(default_factory=dict)
+    # By deployment and time pattern, and the offsets also by zone.
+    _began: dict[tuple[str, str | None], datetime] = field(default_factory=dict)
+    _offsets_s: dict[tuple[str, str | None, str | None], int] = field(default_factory=dict)
 
-    def note_zone(self, deployment: str, zone: Zone) -> None:
-        if not self._zones.get(deployment, Zone()).timezone:
-            self._zones[deployment] = zone
-        if zone.zone_offset_s is not None:
-            self._offsets_s.setdefault((deployment, zone.timezone), zone.zone_offset_s)
+    def note_published(self, deployment: str, timing: Timing, began: datetime | None) -> None:
+        known = self._timings.get(deployment, timing)
+        zone = known if known.timezone else timing
+        self._timings[deployment] = zone._replace(time_pattern=known.time_pattern or timing.time_pattern)
+        if timing.zone_offset_s is not None:
+            self._offsets_s.setdefault((deployment, timing.time_pattern, timing.timezone), timing.zone_offset_s)
+        self._note_time(deployment, timing, began)
 
-    def note_time(self, deployment: str, clock_time: datetime | None) -> None:
-        if clock_time and clock_time >= FIRST_SET_TIME:
-            self._began[deployment] = min(clock_time, self._began.get(deployment, clock_time))
+    def note_row(self, row: Row) -> None:
+        """Every row that is about to be placed has to be noted first."""
+        deployment, timing, clock = self._read(row)
+        self._note_time(deployment, timing, clock.time if clock else None)
 
     def renew_default(self) -> None:
-        """It is the zone that all deployments share, those of the list aside. If they differ, none is guessed."""
-        unlisted = [name for name in self._zones.keys() | self.asked if not self._listed_zone(name)]
-        if zones := {self.zone_of(name, Zone())._replace(zone_offset_s=None) for name in unlisted}:
-            self.default = zones.pop() if len(zones) == 1 else Zone()
+        """It is what all deployments share, the zones of the list aside. Where they differ, nothing is guessed."""
+        timings = {name: self.timing_of(name, Timing()) for name in self._timings.keys() | self.asked}
+        zones = {timing[:2] for name, timing in timings.items() if not self._listed_zone(name)} or {self.default[:2]}
+        patterns = {timing.time_pattern for timing in timings.values()} or {self.default.time_pattern}
+        name, forced = zones.pop() if len(zones) == 1 else (None, False)
+        self.default = Timing(name, forced, None, patterns.pop() if len(patterns) == 1 else None)
 
-    def zone_of(self, deployment: str, own: Zone) -> Zone:
-        had = own if own.timezone else self._zones.get(deployment, self.default)
-        asked = self.asked.get(deployment, ZoneRequest())
+    def timing_of(self, deployment: str, own: Timing) -> Timing:
+        usual, asked = self._timings.get(deployment, self.default), self.asked.get(deployment, TimingRequest())
+        pattern = (own.time_pattern or usual.time_pattern) if asked.time_pattern is None else asked.time_pattern or None
+        had = own if own.timezone else usual
         name = self._listed_zone(deployment) or (had.timezone if asked.timezone is None else asked.timezone)
         if not name:
-            return Zone()
-        stays_forced = had.force_timezone and (name == had.timezone or deployment in self._zones)
+            return Timing(time_pattern=pattern)
+        stays_forced = had.force_timezone and (name == had.timezone or deployment in self._timings)
         forced = stays_forced if asked.force_timezone is None else asked.force_timezone
-        offset_s = own.zone_offset_s if name == own.timezone else None
+        offset_s = own.zone_offset_s if (name, pattern) == (own.timezone, own.time_pattern) else None
         if offset_s is None and offset_varies(name):
-            offset_s = self._offsets_s.get((deployment, name))
-            if offset_s is None and self.settling and deployment in self._began:
-                offset_s = offset_at(_zone_named(name), self._began[deployment])
-        return Zone(name, bool(forced), offset_s)
+            offset_s = self._offsets_s.get((deployment, pattern, name))
+            if offset_s is None and self.settling and (began := self._began.get((deployment, pattern))):
+                offset_s = offset_at(_zone_named(name), began)
+        return Timing(name, bool(forced), offset_s, pattern)
 
     def place(self, row: Row) -> Row:
         """The columns that say where and when."""
-        deployment = deployment_of(row["uri"], self.pattern)
-        zone = self.zone_of(deployment, Zone(*map(row.get, Zone._fields)))  # type: ignore[arg-type]
-        if zone.zone_offset_s is None:
-            clocks_zone = _zone_named(zone.timezone) if zone.timezone else None
+        deployment, timing, clock = self._read(row)
+        if timing.zone_offset_s is None:
+            zone = _zone_named(timing.timezone) if timing.timezone else None
         else:
-            clocks_zone = timezone(timedelta(seconds=zone.zone_offset_s))
-        clock = (
-            Clock(row["clock_time"], row["clock_utc_offset_s"], row["clock_source"]) if row.get("clock_time") else None
-        )
-        start = start_of(clock, clocks_zone, force=zone.force_timezone, set_at=self._began.get(deployment))
-        return {"deployment": deployment, **zone._asdict(), **start._asdict()}
+            zone = timezone(timedelta(seconds=timing.zone_offset_s))
+        began = self._began.get((deployment, timing.time_pattern))
+        start = start_of(clock, zone, force=timing.force_timezone, set_at=began)
+        return {"deployment": deployment, **timing._asdict(), **clock_columns(clock), **start._asdict()}
+
+    def _read(self, row: Row) -> tuple[str, Timing, Clock | None]:
+        deployment = deployment_of(row["uri"], self.pattern)
+        own: Any = map(row.get, Timing._fields)
+        timing = self.timing_of(deployment, Timing(*own))
+        return deployment, timing, _clock_of(row, timing.time_pattern)
+
+    def _note_time(self, deployment: str, timing: Timing, time: datetime | None) -> None:
+        if time and time >= FIRST_SET_TIME:
+            self._began[deployment, timing.time_pattern] = min(
+                time, self._began.get((deployment, timing.time_pattern), time)
+            )
 
     def _listed_zone(self, deployment: str) -> str | None:
         entry = self.listed.entry_of(deployment)
         return entry["timezone"] if entry else None
+
+
+def clock_columns(clock: Clock | None) -> Row:
+    return {
+        "clock_time": clock and clock.time,
+        "clock_utc_offset_s": clock and clock.utc_offset_s,
+        "clock_source": clock and clock.source,
+    }
+
+
+def _clock_of(row: Row, pattern: str | None) -> Clock | None:
+    """The header's time, or else the pattern's, or else the path's. A time that a former name gave stays."""
+    source = row.get("clock_source")
+    stored = Clock(row["clock_time"], row["clock_utc_offset_s"], source) if source else None
+    if (
+        row["status"] == Status.FAILED
+        or source not in (None, FROM_NAME, FROM_PATTERN)
+        or (source == FROM_NAME and not pattern)
+    ):
+        return stored
+    path = path_of(row["uri"])
+    if not source and named_as_triggered(path):  # Its marks were lost, so its times would be wrong.
+        return None
+    is_outdated = source == FROM_PATTERN and pattern != row.get("time_pattern")
+    return (
+        (clock_by_pattern(path, pattern) if pattern else None)
+        or (None if is_outdated else stored)
+        or read_name(path)[0]
+    )

@@ -13,7 +13,7 @@ from birdseg_transforms.lake.merging import without_outgoing_models
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, places_of
 from birdseg_transforms.lake.parts import Contents, Ledger, read_ledger, read_part, steps_to_write
-from birdseg_transforms.lake.placement import Placement, Zone, deployment_of
+from birdseg_transforms.lake.placement import Placement, Timing
 from birdseg_transforms.lake.rows import Result
 from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.totals import Summable, Totals
@@ -47,7 +47,7 @@ class Publisher:
         # The parts that have to be read in full, because they may be damaged.
         self.suspects: set[str] = set()
         settings = lake.settings
-        default = Zone(settings.timezone, settings.force_timezone)
+        default = Timing(settings.timezone, settings.force_timezone, None, settings.time_pattern)
         self.placement = Placement(settings.deployment_pattern, default, DeploymentList(lake.deployments))
         parts = lake.parts()
         self.batches_of_format_1 = [part for part in parts if part.is_format_1]
@@ -106,7 +106,7 @@ class Publisher:
         """The steps that apply a change to a part. From here on, the part is taken to have been written."""
         results = [without_outgoing_models(result, self.models) for result in change(before.results)]
         for row, _ in results:
-            self.placement.note_time(deployment_of(row["uri"], self.placement.pattern), row["clock_time"])
+            self.placement.note_row(row)
         results = [result.with_row(self.placement.place(result.row)) for result in results]
         self.changes += Changes(updated=_count_replaced(before.results, results))
         steps, ledger = steps_to_write(self.lake, name, before, results)
@@ -122,9 +122,9 @@ class Publisher:
         """Rewrite the parts that a new zone, a new pattern, a removed model or damage has left behind."""
         self.placement.renew_default()
         for name, outline in list(self.outlines.items()):
-            rezoned = any(self.placement.zone_of(deployment, zone) != zone for deployment, zone in outline.began)
+            retimed = any(self.placement.timing_of(deployment, one) != one for deployment, one in outline.began)
             outgoing = any(one not in self.models or self.models[one].removed for one in outline.models)
-            if rezoned or outgoing or outline.has_old_pattern or name in self.suspects:
+            if retimed or outgoing or outline.has_old_pattern or name in self.suspects:
                 self.rewrite(name)
 
     def retire(self, model: Model) -> None:
@@ -136,9 +136,9 @@ class Publisher:
 
     def record(self, **values: Any) -> None:
         """Save the catalog, with these values. Models that were put out of use and have no row left are forgotten."""
-        coverage, (zone, forced, _) = self.coverage, self.placement.default
+        coverage, (zone, forced, _, time_pattern) = self.coverage, self.placement.default
         lake = self.lake.with_models(model for model in self.lake.models if model.current or coverage[model.id])
-        settings = replace(lake.settings, timezone=zone, force_timezone=forced)
+        settings = replace(lake.settings, timezone=zone, force_timezone=forced, time_pattern=time_pattern)
         self.lake, self.models = replace(lake, settings=settings, **values), {model.id: model for model in lake.models}
         self.journal.commit(steps_to_record(self.lake, self.deployments))
         for name in files_in(lake.uri, MODEL_FILES).keys() - self.models.keys():
@@ -147,9 +147,8 @@ class Publisher:
 
     def _note(self, name: str, ledger: Ledger) -> None:
         self.outlines[name] = outline = Outline.of(ledger, self.placement.pattern)
-        for (deployment, zone), began in outline.began.items():
-            self.placement.note_zone(deployment, zone)
-            self.placement.note_time(deployment, began)
+        for (deployment, timing), began in outline.began.items():
+            self.placement.note_published(deployment, timing, began)
 
 
 def _count_replaced(before: Sequence[Result], after: Sequence[Result]) -> int:

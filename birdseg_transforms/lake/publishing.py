@@ -12,7 +12,7 @@ from birdseg_transforms.lake.layout import read_if_there, set_aside
 from birdseg_transforms.lake.merging import Edit, Merger
 from birdseg_transforms.lake.migration import migrate
 from birdseg_transforms.lake.outline import PART_WEIGHT, weight_of
-from birdseg_transforms.lake.placement import ZoneRequest, deployment_of
+from birdseg_transforms.lake.placement import TimingRequest, deployment_of
 from birdseg_transforms.lake.publisher import Changes, Publisher
 from birdseg_transforms.lake.rows import Result, recording_id
 from birdseg_transforms.lake.staging import Staged, read_staged, staged_uris
@@ -23,7 +23,7 @@ _READ_AT_ONCE = 8
 _MOVE_WEIGHT = 10
 
 
-def publish(publisher: Publisher, asked: Mapping[str, ZoneRequest] | None = None, *, settle: bool = False) -> None:
+def publish(publisher: Publisher, asked: Mapping[str, TimingRequest] | None = None, *, settle: bool = False) -> None:
     """Migrate, take in all that is staged, and bring the other parts into line.
 
     `asked` are the zones of a run's deployments, and `settle` says that the run has seen all of its recordings.
@@ -63,15 +63,14 @@ def _read(lake: Lake, uris: Sequence[str]) -> Iterator[Staged | None]:
         yield from concurrently(partial(read_staged, lake), uris[first : first + at_once], remote=at_once > 1)
 
 
-def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, ZoneRequest]) -> None:
+def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, TimingRequest]) -> None:
     placement = publisher.placement
-    for batch in staged:
-        for row, _ in batch.results:
-            deployment = deployment_of(row["uri"], placement.pattern)
-            placement.note_time(deployment, row["clock_time"])
-            if batch.zone != ZoneRequest() and deployment not in asked:
-                placement.asked[deployment] = batch.zone
+    for batch in (batch for batch in staged if batch.timing != TimingRequest()):
+        own = {deployment_of(row["uri"], placement.pattern) for row, _ in batch.results}
+        placement.asked |= dict.fromkeys(own - asked.keys(), batch.timing)
     placement.renew_default()
+    for row, _ in (result for batch in staged for result in batch.results):
+        placement.note_row(row)
     edits = _by_part(publisher, staged)
     merger = Merger(publisher.models, _id_giver(publisher, staged))
     newcomers = dict(_shared_out(publisher, merger.merge([], edits.pop(None, []))))

@@ -16,6 +16,7 @@ from birdseg_transforms.lake.reuniting import reunite
 from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.writing import steps_to_record, writing
 from birdseg_transforms.storage import Unavailable, exists, is_local
+from birdseg_transforms.storage.credentials import HASH_FIELD
 from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import container_of
 
@@ -84,7 +85,8 @@ def _published(lake: Lake, *, dry_run: bool) -> Iterator[Publisher | None]:
 
 
 def _may_exist(uri: str) -> bool:
+    """Without the query that the lake did not keep, a server's answer says nothing."""
     try:
-        return exists(uri)
+        return HASH_FIELD in uri or exists(uri)
     except Unavailable:
         return True

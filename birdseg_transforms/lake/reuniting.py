@@ -26,9 +26,7 @@ def reunite(publisher: Publisher) -> None:
         own = changes[absent["part"], present["part"]]
         own[absent["uri"]] = None
         if absent["indexed_at"] < present["indexed_at"]:
-            own[present["uri"]] = {
-                name: absent[name] for name in LASTING if absent["timezone"] or name == "recording_id"
-            }
+            own[present["uri"]] = {name: absent[name] for name in LASTING if absent[name] is not None}
         publisher.changes += Changes(merged=1)
     for names, own in changes.items():
         parts = {name: publisher.read(publisher.part(name)) for name in dict.fromkeys(names)}

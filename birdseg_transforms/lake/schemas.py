@@ -86,7 +86,7 @@ SCHEMAS: dict[str, pa.Schema] = {
             _optional("time_source", _TEXT, "clock_source, with +timezone added if --timezone gave the offset."),
             _optional("clock_time", pa.timestamp("us"), "What the recorder's clock showed at the start."),
             _optional("clock_utc_offset_s", _INTEGER, "The clock's offset from UTC as the file states it."),
-            _optional("clock_source", _TEXT, "Where clock_time was read: guano, audiomoth, wamd or filename."),
+            _optional("clock_source", _TEXT, "Where clock_time was read: guano, audiomoth, wamd, filename or pattern."),
             _optional("gaps", _list_of(_GAP), "Quiet stretches that a triggered recorder left out. Null if none."),
             _optional("recorder_id", _TEXT, "The recorder's serial number or name."),
             _optional("latitude", _NUMBER, "Degrees north, as the file states it."),
@@ -147,6 +147,7 @@ BOOKKEEPING = [
     _optional("timezone", _TEXT, "The zone that it was given."),
     _optional("force_timezone", pa.bool_(), "Whether that zone overrules its header."),
     _optional("zone_offset_s", _INTEGER, "That zone's offset for this recording, once it is settled."),
+    _optional("time_pattern", _TEXT, "The pattern that it was given."),
 ]
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.layout import STAGED, files_in, read_if_there
-from birdseg_transforms.lake.placement import ZoneRequest
+from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.rows import Result, ledger_rows, split
 from birdseg_transforms.lake.schemas import ledger_schema
 from birdseg_transforms.storage import join, write_bytes
@@ -31,7 +31,7 @@ class Move(NamedTuple):
 
 class Staged(NamedTuple):
     run_id: str = ""
-    zone: ZoneRequest = ZoneRequest()
+    timing: TimingRequest = TimingRequest()
     moves: Sequence[Move] = ()
     results: Sequence[Result] = ()
 
@@ -62,7 +62,7 @@ def stage(lake: Lake, uri: str, staged: Staged) -> None:
                 rows = pa.concat_tables(own.values()).combine_chunks()
                 archive.writestr(model.id, parquet.encode(rows.schema, [rows]))
                 counts[model.id] = {number: len(measures) for number, measures in own.items()}
-        header = {"run_id": staged.run_id, "zone": staged.zone, "moves": staged.moves, "counts": counts}
+        header = {"run_id": staged.run_id, "timing": staged.timing, "moves": staged.moves, "counts": counts}
         archive.writestr("header", json.dumps(header), zipfile.ZIP_DEFLATED)
     write_bytes(uri, packed.getvalue())
 
@@ -82,7 +82,7 @@ def read_staged(lake: Lake, uri: str) -> Staged | None:
                 found[int(number)][model.id] = own
     moves = [Move(*move) for move in header["moves"]]
     return Staged(
-        header["run_id"], ZoneRequest(*header["zone"]), moves, list(map(Result, recordings.to_pylist(), found))
+        header["run_id"], TimingRequest(*header["timing"]), moves, list(map(Result, recordings.to_pylist(), found))
     )
 
 

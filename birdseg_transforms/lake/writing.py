@@ -14,7 +14,7 @@ from birdseg_transforms.lake.layout import CATALOG, PART_FILE, Part, files_in, p
 from birdseg_transforms.lake.lease import lease
 from birdseg_transforms.lake.parts import Contents, steps_to_write
 from birdseg_transforms.lake.schemas import SCHEMAS, Table
-from birdseg_transforms.storage import canonical_uri, exists, is_folder, join
+from birdseg_transforms.storage import canonical_uri, exists, is_folder, is_local, join
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def writing(lake_uri: str) -> Iterator[Journal]:
 def require_own_files(lake: Lake, *, is_new: bool = False) -> None:
     """Other files may lie beside the tables. Among them, they would be read as rows."""
     tables = {*SCHEMAS, *lake.tables}
-    for folder in (lake.uri, *(join(lake.uri, table) for table in tables)) if is_new else ():
+    for folder in (lake.uri, *(join(lake.uri, table) for table in tables)) if is_new and is_local(lake.uri) else ():
         if not is_folder(folder) and exists(folder):
             raise BirdsegError(
                 f"{canonical_uri(folder)} is a file, where a lake needs a folder: choose another --output"

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms import storage
+from birdseg_transforms.audio.names import CLIP_LIST_NAME
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels import writing
 from birdseg_transforms.labels.marks import shown
@@ -26,7 +27,7 @@ _ENDINGS = {
     ExportFormat.RAVEN: ".{table}.selections.txt",
     ExportFormat.AUDACITY: ".{table}.labels.txt",
     ExportFormat.CSV: "/{table}.csv",
-    ExportFormat.CLIPS: "/clips.csv",
+    ExportFormat.CLIPS: f"/{CLIP_LIST_NAME}",
 }
 _ROWS_AT_ONCE = 1 << 15
 

@@ -4,7 +4,6 @@ import errno
 import io
 import lzma
 import posixpath
-import shutil
 import struct
 import tarfile
 import tempfile
@@ -21,7 +20,7 @@ from birdseg_transforms.storage.uris import as_text, member_uri, path_of
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
-MAX_COMPRESSED_MEMBER_BYTES = 64 << 30
+MAX_UNPACKED_BYTES = 64 << 30
 _SPOOL_IN_MEMORY_BYTES = 32 << 20
 _KINDS = {".tar": "tar", ".tar.gz": "tar", ".tgz": "tar", ".tar.bz2": "tar", ".tar.xz": "tar", ".zip": "zip"}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, struct.error)
@@ -71,7 +70,7 @@ def _tar_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
                 size = min(entry.size, file_size - entry.offset_data)
                 yield entry.name, size, WindowReader(file, entry.offset_data, size).buffered
             elif entry.isreg():
-                yield entry.name, entry.size, partial(_unpacked, partial(tar.extractfile, entry), entry.size)
+                yield entry.name, entry.size, partial(unpacked, partial(tar.extractfile, entry), entry.size)
         # tarfile takes a cut or a bad header for the end. The real end is a block of zeros.
         stream.seek(tar.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
@@ -83,7 +82,7 @@ def _zip_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
         if entry.flag_bits & _ZIP_ENCRYPTED:
             raise DamagedContainer("encrypted zip member")
         if entry.compress_type != zipfile.ZIP_STORED or entry.file_size <= _SPOOL_IN_MEMORY_BYTES:
-            return _unpacked(partial(archive.open, entry), entry.file_size)
+            return unpacked(partial(archive.open, entry), entry.file_size)
         with _damage_reported():
             file.seek(entry.header_offset)
             header_bytes = _ZIP_LOCAL_HEADER.size + sum(_ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size)))
@@ -98,22 +97,27 @@ def _zip_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
 
 
 @contextmanager
-def _unpacked(open_stream: Callable[[], IO[bytes] | None], size: int) -> Iterator[BinaryIO]:
+def unpacked(open_stream: Callable[[], IO[bytes] | None], size: int = 0) -> Iterator[BinaryIO]:
     """A decoder seeks, and each step back in a compressed stream would unpack it again from its start."""
-    if size > MAX_COMPRESSED_MEMBER_BYTES:
-        raise DamagedContainer(f"compressed member of more than {MAX_COMPRESSED_MEMBER_BYTES >> 30} GiB")
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as copy:
         with _damage_reported(), cast(IO[bytes], open_stream()) as stream:
-            try:
-                shutil.copyfileobj(stream, copy, 1 << 20)
-                copy.flush()
-            except OSError as error:
-                if error.errno not in _NO_ROOM:
-                    raise
-                with suppress(OSError):  # Closing would try once more to write what is buffered.
-                    copy.close()
-                raise NoRoom(f"its {size:,} bytes do not fit in the temporary folder: set TMPDIR") from None
+            while max(size, copy.tell()) <= MAX_UNPACKED_BYTES and (block := stream.read(1 << 20)):
+                _write(copy, block)
+        if max(size, copy.tell()) > MAX_UNPACKED_BYTES:
+            raise DamagedContainer(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
         yield WindowReader(cast(BinaryIO, copy), 0, copy.tell()).buffered()
+
+
+def _write(copy: IO[bytes], block: bytes) -> None:
+    try:
+        copy.write(block)
+        copy.flush()
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        with suppress(OSError):  # Closing tries once more to write what is buffered.
+            copy.close()
+        raise NoRoom("unpacked, it does not fit in the temporary folder: set TMPDIR") from None
 
 
 @contextmanager

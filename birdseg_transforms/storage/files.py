@@ -3,24 +3,43 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from typing import BinaryIO
 
 from birdseg_transforms.storage.containers import DamagedContainer, NoRoom, members
 from birdseg_transforms.storage.faults import Missing, Unavailable
 from birdseg_transforms.storage.local import LocalStore
 from birdseg_transforms.storage.store import BLOCK_BYTES, Store, StoredFile
-from birdseg_transforms.storage.uris import Url, access_url, canonical_uri, container_of, split_member, split_scheme
+from birdseg_transforms.storage.uris import (
+    AZURE_SCHEMES,
+    WEB_SCHEMES,
+    Url,
+    access_url,
+    canonical_uri,
+    container_of,
+    split_member,
+    split_scheme,
+    with_login,
+)
+
+_STORES = {
+    "gs": ("buckets", "GoogleStore"),
+    "s3": ("buckets", "S3Store"),
+    **dict.fromkeys(AZURE_SCHEMES, ("buckets", "AzureStore")),
+    **dict.fromkeys(WEB_SCHEMES, ("web", "WebStore")),
+    **dict.fromkeys(("sftp", "ssh"), ("sessions", "SftpStore")),
+    "ftp": ("sessions", "FtpStore"),
+}
 
 
 def store_for(url: str) -> Store:
     scheme = split_scheme(url)[0]
     if scheme == "file":
         return LocalStore()
-    # Importing fsspec takes a noticeable share of a small local job.
-    from birdseg_transforms.storage import remote
-
-    stores = {"gs": remote.GoogleStore, "s3": remote.S3Store, "http": remote.WebStore, "https": remote.WebStore}
-    return stores.get(scheme, remote.RemoteStore)(url)
+    # Importing a store's library takes a noticeable share of a small job.
+    module, name = _STORES.get(scheme, ("remote", "RemoteStore"))
+    store: Store = getattr(import_module(f"{__package__}.{module}"), name)(with_login(url))
+    return store
 
 
 def stat(url: Url) -> StoredFile:
@@ -32,8 +51,11 @@ def exists(url: Url) -> bool:
     """Whether there is a file or a folder."""
     try:
         stat(url)
-    except Missing:
-        return is_folder(url)
+    except Unavailable as error:
+        # Rights on `bucket/2026/*` do not cover the key `2026`.
+        if (found := is_folder(url)) or isinstance(error, Missing):
+            return found
+        raise
     return True
 
 

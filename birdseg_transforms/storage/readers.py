@@ -9,10 +9,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONCURRENT_REQUESTS = 32
+# An eager reader asks for these at once, so that it need not wait for its second block.
+FIRST_BLOCKS = 2
 _BLOCKS_AHEAD = 3
 # Besides those ahead: the one being read, and the file's first and last, where decoders look for metadata.
 _BLOCKS_KEPT = _BLOCKS_AHEAD + 3
-_fetchers = ThreadPoolExecutor(64, thread_name_prefix="birdseg-fetch")
+fetchers = ThreadPoolExecutor(64, thread_name_prefix="birdseg-fetch")
 
 
 def concurrently(request: Callable[[Item], Result], items: Iterable[Item], *, remote: bool) -> list[Result]:
@@ -75,8 +77,8 @@ class BlockReader(_SizedReader):
         self._fetch, self._block_size, self._eager = fetch, block_size, eager
         self._blocks: dict[int, Future[bytes]] = {}
         self._ahead_of = -1
-        if eager and size:
-            self._request(0)
+        for index in range(min(FIRST_BLOCKS, -(-size // block_size)) if eager else 0):
+            self._request(index)
 
     def close(self) -> None:
         for block in self._blocks.values():
@@ -96,7 +98,7 @@ class BlockReader(_SizedReader):
     def _request(self, index: int) -> Future[bytes]:
         start = index * self._block_size
         end = min(start + self._block_size, self._size)
-        block = self._blocks.pop(index) if index in self._blocks else _fetchers.submit(self._fetch, start, end)
+        block = self._blocks.pop(index) if index in self._blocks else fetchers.submit(self._fetch, start, end)
         self._blocks[index] = block
         if len(self._blocks) > _BLOCKS_KEPT:
             self._blocks.pop(next(iter(self._blocks))).cancel()

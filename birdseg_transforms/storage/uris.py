@@ -8,6 +8,7 @@ from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.storage import credentials
 
 Url = str | os.PathLike[str]
 
@@ -15,15 +16,11 @@ LOCAL = "file://"
 WEB_SCHEMES = ("http", "https")
 _SCHEME_ALIASES = {"gcs": "gs", "s3a": "s3", "local": "file"}
 # In these, what stands before the @ is the container and not a user.
-_AZURE_SCHEMES = ("abfs", "abfss", "az")
+AZURE_SCHEMES = ("abfs", "abfss", "az")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _MEMBER = re.compile(r"(tar|zip)://(.*?)::((?:[A-Za-z][A-Za-z0-9+.-]+://|/).*)", re.DOTALL)
-# What Google, Amazon, CloudFront and Azure add to a URL when they sign it.
-_SIGNATURE_FIELD = re.compile(
-    r"(x-goog-.*|x-amz-.*|signature|expires|googleaccessid|awsaccesskeyid|key-pair-id|policy|(access_)?token"
-    r"|sig|s[eprstv]|spr|sip|srt|ss|sk(oid|tid|[tesv]))(=|$)",
-    re.IGNORECASE,
-)
+_CHAIN = re.compile(r"(\w+)::\w+://")
+_URL_IN_TEXT = re.compile(r"\b(?!file:|tar:|zip:)([A-Za-z][A-Za-z0-9+.-]+)://([^\s'\"]+)")
 _ESCAPES_WITH_MEANING = re.compile(r"%(25|23|3F|2F)", re.IGNORECASE)
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
@@ -36,22 +33,52 @@ def canonical_uri(url: Url) -> str:
         return member_uri(kind, name, canonical_uri(container))
     scheme, rest = split_scheme(text)
     if scheme == "file":
+        if chain := _CHAIN.match(text):
+            raise BirdsegError(f"a URL cannot begin with {chain[1]}:: here: give the plain URL that follows it")
         return local_uri(follow_links(os.path.expanduser(re.sub("^localhost/", "/", rest) if "://" in text else rest)))
+    rest = _split_login(scheme, rest)[1]
     if scheme in WEB_SCHEMES:
-        return _canonical_web_uri(scheme, text)
+        return _canonical_web_uri(scheme, f"{scheme}://{rest}")
     host, _, path = rest.partition("/")
     # In an object's name `//` is not the same as `/`, so only dots are resolved.
     if {".", ".."} & set(path.split("/")):
         path = posixpath.normpath(f"/{path}")[1:]
-    return f"{scheme}://{host if scheme in _AZURE_SCHEMES else host.rpartition('@')[2]}/{path}".rstrip("/")
+    return f"{scheme}://{host}/{path}".rstrip("/")
 
 
 def access_url(url: Url) -> str | None:
-    """The URL as given, if it holds credentials that its canonical form leaves out."""
-    text = container_of(os.fspath(url))
-    scheme, rest = split_scheme(text)
-    signed = scheme in WEB_SCHEMES and any(map(_SIGNATURE_FIELD.match, rest.partition("?")[2].split("&")))
-    return text if signed or (scheme not in ("file", *_AZURE_SCHEMES) and "@" in rest.partition("/")[0]) else None
+    """The URL to ask for, if it holds credentials that its canonical form leaves out."""
+    scheme, rest = split_scheme(container_of(os.fspath(url)))
+    login, rest = _split_login(scheme, rest)
+    query = rest.partition("#")[0].partition("?")[2] if scheme in WEB_SCHEMES else ""
+    return f"{scheme}://{login}{'@' * bool(login)}{rest}" if login or query != credentials.stored_query(query) else None
+
+
+def with_login(url: str) -> str:
+    """The URL with its own login, which is remembered, or else with the last that was seen for its host."""
+    scheme, rest = split_scheme(container_of(url))
+    login, rest = _split_login(scheme, rest)
+    host = rest.partition("/")[0]
+    if login:
+        credentials.remember_login(scheme, host, login)
+    login = credentials.login_for(scheme, host)
+    return f"{scheme}://{login}@{rest}" if login else url
+
+
+def without_secrets(text: str) -> str:
+    """A message, with the logins and queries of its URLs left out."""
+
+    def cleaned(url: re.Match[str]) -> str:
+        place, _, query = _split_login(url[1].lower(), url[2])[1].partition("?")
+        tail = query[len(query.rstrip(":,.;)")) :]
+        query = (
+            credentials.stored_query(query.removesuffix(tail))
+            if url[1].lower() in WEB_SCHEMES
+            else query.removesuffix(tail)
+        )
+        return f"{url[1]}://{place}{'?' * bool(query)}{query}{tail}"
+
+    return _URL_IN_TEXT.sub(cleaned, text)
 
 
 def join(url: Url, *names: str) -> str:
@@ -137,12 +164,16 @@ def local_path(uri: str) -> str:
     return path
 
 
+def _split_login(scheme: str, rest: str) -> tuple[str, str]:
+    return ("", rest) if scheme in ("file", *AZURE_SCHEMES) else credentials.split_login(rest)
+
+
 def _canonical_web_uri(scheme: str, url: str) -> str:
     try:
         parts = urlsplit(url)
-    except ValueError as error:
-        raise BirdsegError(f"an {scheme} URL is malformed: {error}") from None
-    host = parts.netloc.rpartition("@")[2].lower().removesuffix(":80" if scheme == "http" else ":443")
+    except ValueError:
+        raise BirdsegError(f"an {scheme} URL is malformed") from None
+    host = parts.netloc.lower().removesuffix(":80" if scheme == "http" else ":443")
     path = posixpath.normpath(unquote(_ESCAPES_WITH_MEANING.sub(r"%25\1", parts.path)) or "/")
-    query = "&".join(field for field in parts.query.split("&") if not _SIGNATURE_FIELD.match(field))
+    query = credentials.stored_query(parts.query)
     return f"{scheme}://{host}{path.rstrip('/')}{'?' if query else ''}{query}"

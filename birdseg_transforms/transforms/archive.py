@@ -38,7 +38,7 @@ class IndexArchive(beam.PTransform[Any, Any]):
         run = start.pipeline | self.opening
         return (
             start
-            | MatchRecordings(self._inputs, distinct=False)
+            | MatchRecordings(self._inputs, for_index=True)
             | FindPending(run)
             | AnalyseRecordings(run, executor=self._executor, workers=self._workers)
             | Publish(run)

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -26,6 +27,7 @@ from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.indexing.survey import Holding, holdings, survey
 from birdseg_transforms.indexing.tally import Files, Tally
 from birdseg_transforms.storage import StoredFile, Url, canonical_uri
+from birdseg_transforms.storage.uris import access_url
 from birdseg_transforms.transforms.broadcast import ModelSource, model_source
 from birdseg_transforms.transforms.counters import Counters
 from birdseg_transforms.transforms.runners import (
@@ -39,9 +41,6 @@ from birdseg_transforms.transforms.spread import Spread
 
 PUBLISH_EVERY_S = 300
 _LISTED_AT_ONCE = 50_000
-# An executor's workers take the next batch when they are free, so they end together if the batches are small.
-_BATCHES_PER_PROCESS = 32
-_MAX_WORK_IN_A_PROCESS = 1e9
 
 
 class OpenLake(beam.PTransform[Any, Any]):
@@ -75,7 +74,11 @@ class OpenLake(beam.PTransform[Any, Any]):
 
             listed = read_deployments(deployments)
         self.job = Job(
-            run_id or new_run_id(), input_urls(self._urls[1:]), canonical_uri(output), Settings(**settings), listed
+            run_id or new_run_id(),
+            input_urls(self._urls[1:]),
+            access_url(output) or canonical_uri(output),
+            Settings(**settings),
+            listed,
         )
 
     def expand(self, start: Any) -> Any:
@@ -110,7 +113,7 @@ class FindPending(beam.PTransform[Any, Any]):
             left
             | "Fingerprint" >> beam.ParDo(_Fingerprint(), sizes)
             | "ByContent" >> beam.GroupByKey()
-            | "FindMoves" >> beam.Map(lambda bucket, run: pending.find_moves(bucket[1], run), run)
+            | "FindMoves" >> beam.Map(lambda bucket: pending.find_moves(bucket[1]))
         )
 
 
@@ -128,12 +131,12 @@ class AnalyseRecordings(beam.PTransform[Any, Any]):
         run, options = AsSingleton(self._run), found.pipeline.options
         tallies = found | "Tallies" >> beam.Map(lambda share: share.tally)
         pending_files = AsList(found | "Files" >> beam.Map(lambda share: share.tally.files))
-        lanes = self._workers * _BATCHES_PER_PROCESS if self._executor else parallelism(options)
+        lanes = self._workers if self._executor else parallelism(options)
         batches = (
             found
-            | "Pile" >> beam.FlatMap(_piled, run, pending_files)
+            | "Pile" >> beam.FlatMap(_piled, pending_files)
             | "ByPile" >> beam.GroupByKey()
-            | "Pack" >> beam.Map(_packed, run, pending_files, lanes, small=bool(self._executor))
+            | "Pack" >> beam.Map(_packed, pending_files, lanes, small=bool(self._executor))
         )
         if not self._executor:
             batches = batches | "Split" >> beam.FlatMap(lambda pile: [(one.place, [one]) for one in pile]) | Spread()
@@ -194,7 +197,12 @@ def _open(_: bytes, job: Job, kinds: list[str], executor: Any, *models: Any) -> 
 
 
 def _listed(recordings: list[Any]) -> Any:
-    return pending.listed_shares(StoredFile(one.uri, one.size_bytes, one.version, one.access_url) for one in recordings)
+    files = (
+        StoredFile(one.uri, one.size_bytes, one.version, one.access_url)
+        for one in recordings
+        if not isinstance(one, Counter)
+    )
+    return pending.listed_shares(files, sum((one for one in recordings if isinstance(one, Counter)), Counter()))
 
 
 def _holdings(run: Run) -> Any:
@@ -209,20 +217,18 @@ def _compared(bucket: tuple[int, Iterable[Share]], run: Run) -> tuple[int, Share
     return bucket[0], pending.compare(bucket[1], run)
 
 
-def _piled(share: Pending, run: Run, files: list[Files]) -> Any:
+def _piled(share: Pending, files: list[Files]) -> Any:
     piles: dict[int, list[Task]] = {}
     count = _piles(files)
-    for task in () if run.job.settings.dry_run else share.tasks:
+    for task in share.tasks:
         piles.setdefault(pile_of(task, count), []).append(task)
-    return piles.items()
+    return [((pile, share.batch_mb * 1e6), tasks) for pile, tasks in piles.items()]
 
 
-def _packed(pile: Any, run: Run, files: list[Files], lanes: int, *, small: bool) -> Any:
+def _packed(pile: Any, files: list[Files], lanes: int, *, small: bool) -> Any:
     progress.planned(sum(one.pending for one in files), sum(one.pending_bytes for one in files))
-    max_work = min(run.job.settings.batch_mb * 1e6, _MAX_WORK_IN_A_PROCESS if small else math.inf)
-    return make_batches(
-        pile[0], (task for tasks in pile[1] for task in tasks), math.ceil(lanes / _piles(files)), max_work
-    )
+    (number, max_work), tasks = pile[0], (task for share in pile[1] for task in share)
+    return make_batches(number, tasks, math.ceil(lanes / _piles(files)), max_work, small=small)
 
 
 def _piles(files: list[Files]) -> int:

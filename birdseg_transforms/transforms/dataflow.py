@@ -28,6 +28,13 @@ def check_for_dataflow(options: PipelineOptions) -> None:
         raise BirdsegError("Dataflow's workers need birdseg: add --sdk_container_image IMAGE, or --setup_file setup.py")
     if setup.setup_file and not os.path.isfile(setup.setup_file):
         raise BirdsegError(f"--setup_file {setup.setup_file}: no such file")
+    _fix_size(options.view_as(WorkerOptions))
+
+
+def _fix_size(workers: WorkerOptions) -> None:
+    """The autoscaler judges a stage by the size of its input, and here a few URLs stand for hours of work."""
+    if not workers.autoscaling_algorithm and (size := workers.num_workers or workers.max_num_workers):
+        workers.autoscaling_algorithm, workers.num_workers, workers.max_num_workers = "NONE", size, None
 
 
 def dataflow_cores(options: PipelineOptions) -> int:

@@ -16,7 +16,7 @@ from birdseg_transforms.indexing.models import Packed, describe, unpack
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.placement import Placement, Zone, offset_varies
+from birdseg_transforms.lake.placement import Placement, Timing, offset_varies
 from birdseg_transforms.lake.rows import detection_rows, ledger_rows
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
@@ -128,7 +128,7 @@ class _DetectFn(beam.DoFn):
         from birdseg_transforms.indexing.analysis import analyse  # Importing the transforms should not load numba.
 
         (model, packed), settings, files = given, self._settings, list(_stored_files(recording))
-        placement = Placement(settings.deployment_pattern, Zone(settings.timezone, bool(settings.force_timezone)))
+        placement = Placement(settings.deployment_pattern, Timing(settings.timezone, bool(settings.force_timezone)))
         for found in analyse(files, [[(model, unpack(packed))]] * len(files), settings.channel):
             results = [result.with_row(placement.place(result.row)) for result in found]
             self._counters.count(Totals.of(ledger_rows(results, [model])))

@@ -1,6 +1,7 @@
 """Listing an archive, on workers."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -21,12 +22,13 @@ class MatchRecordings(beam.PTransform[Any, Any]):
     >>> pipeline | MatchRecordings("gs://archive/2026/")  # It is an error if nothing matches.
     >>> urls | MatchRecordings()  # A recording that is named but missing goes on, to be reported as failed.
 
-    Without `distinct` a file comes once for each input that leads to it, which saves a shuffle.
+    `for_index` suits the output to `FindPending`, which needs no shuffle first: a file comes once for each input that
+    leads to it, and there are `Counter`s of the files that were passed over.
     """
 
-    def __init__(self, inputs: Url | Iterable[Url] = (), *, distinct: bool = True) -> None:
+    def __init__(self, inputs: Url | Iterable[Url] = (), *, for_index: bool = False) -> None:
         super().__init__()
-        self._inputs, self._distinct = as_texts(inputs), distinct
+        self._inputs, self._for_index = as_texts(inputs), for_index
 
     def expand(self, urls: Any) -> Any:
         if isinstance(urls, PCollection) == bool(self._inputs):
@@ -36,10 +38,9 @@ class MatchRecordings(beam.PTransform[Any, Any]):
             require_visible(self._inputs, urls.pipeline.options)
             urls = urls | beam.Impulse() | "Check" >> beam.FlatMap(_checked, input_urls(self._inputs))
         sources = urls | "ReadManifests" >> beam.FlatMap(_keyed_sources, not self._inputs) | Spread()
-        recordings = sources | "List" >> beam.FlatMap(_recordings)
-        if not self._distinct:
-            return recordings
-        keyed = recordings | "Key" >> beam.Map(lambda one: (one.uri, one))
+        if self._for_index:
+            return sources | "List" >> beam.FlatMap(_listing)
+        keyed = sources | "List" >> beam.FlatMap(_keyed_recordings)
         return keyed | "GroupByUri" >> beam.GroupByKey() | "KeepOne" >> beam.Map(_one_recording)
 
 
@@ -56,8 +57,14 @@ def _keyed_sources(url: Any, as_entry: bool) -> Iterator[tuple[int, Source]]:
         yield zlib.crc32(source.urls[0].encode()), source
 
 
-def _recordings(source: Source) -> Iterator[Recording]:
-    return map(Recording._make, files_of(source))
+def _listing(source: Source) -> Iterator[Any]:
+    passed_over: Counter[str] = Counter()
+    yield from files_of(source, passed_over)
+    yield passed_over
+
+
+def _keyed_recordings(source: Source) -> Iterator[tuple[str, Recording]]:
+    return ((file.uri, Recording(*file)) for file in files_of(source))
 
 
 def _one_recording(group: tuple[str, Iterable[Recording]]) -> Recording:

@@ -11,7 +11,7 @@ from birdseg_transforms import IndexArchive
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.transforms.runners import pipeline_options
 
-TEXT_SETTINGS = ("method", "timezone", "deployment_pattern")
+TEXT_SETTINGS = ("method", "timezone", "deployment_pattern", "time_pattern")
 
 parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
 parser.add_argument("--input", dest="inputs", required=True)

@@ -5,6 +5,7 @@ metadata:
   name: birdseg-flink
 data:
   # Only file names and models pass through Java, so it needs little memory.
+  # By default each slot would reserve 16 MB of network buffers for each output of a step, and run out.
   # Without a restart strategy, one lost worker ends a batch job. This one gives up after ten failures in a row.
   FLINK_PROPERTIES: |
     jobmanager.rpc.address: birdseg-jobmanager
@@ -12,6 +13,7 @@ data:
     blob.server.port: 6124
     taskmanager.memory.process.size: 3g
     taskmanager.numberOfTaskSlots: 4
+    taskmanager.network.sort-shuffle.min-buffers: 64
     restart-strategy.type: exponential-delay
     restart-strategy.exponential-delay.attempts-before-reset-backoff: 10
     restart-strategy.exponential-delay.reset-backoff-threshold: 1 h

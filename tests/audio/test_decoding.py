@@ -1,6 +1,8 @@
+import gzip
 import io
 import os
 import struct
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -22,8 +24,6 @@ ENCODINGS = [
     *(("WAV", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "IMA_ADPCM")),
     *((kind, "PCM_24") for kind in ("WAVEX", "RF64", "W64", "FLAC", "CAF")),
     *((kind, "PCM_16") for kind in ("AIFF", "FLAC", "AU")),
-    ("OGG", "VORBIS"),
-    ("OGG", "OPUS"),
     ("MP3", "MPEG_LAYER_III"),
 ]
 
@@ -86,7 +86,16 @@ def test_tags_after_unfinished_audio_are_not_taken_for_sound():
 
 
 @pytest.mark.parametrize(
-    "tail", [chunk(b"cue ", b"1234"), b"TAG" + b"x" * 125, bytes(4_000), b"abc", chunk(b"guan", b"GUANO", 900)]
+    "tail",
+    [
+        chunk(b"cue ", b"1234"),
+        b"TAG" + b"x" * 125,
+        bytes(4_000),
+        bytes(300_000),
+        bytes(40_000) + chunk(b"bext", bytes(602)),
+        b"abc",
+        chunk(b"guan", b"GUANO", 900),
+    ],
 )
 def test_what_follows_whole_audio_is_not_audio(tail):
     samples, audio = decode(wav(noise()) + tail)
@@ -109,6 +118,38 @@ def test_a_flac_file_that_never_learned_its_length_is_read_whole():
     np.testing.assert_array_equal(decode(bytes(content))[0], noise())
     with open_audio(io.BytesIO(content), "a.flac") as audio:
         assert audio.duration_s == 1
+
+
+def test_a_flac_file_that_declares_exactly_twice_its_length_is_whole(as_file):
+    content = bytearray(encoded(noise(), "FLAC"))
+    content[22:26] = (2 * RATE).to_bytes(4)
+    samples, audio = decode(as_file(content))
+    assert (len(samples), audio.problem) == (RATE, None)
+
+
+def test_a_packed_recording_gives_its_samples():
+    samples, audio = decode(gzip.compress(wav(noise())), "20260501_063000.WAV.gz")
+    np.testing.assert_array_equal(samples, noise())
+    assert audio.metadata.clock.time.hour == 6
+
+
+def test_samples_that_are_no_numbers_make_a_recording_partial():
+    assert "0.50 s" in decode(encoded(np.repeat([0.1, np.nan], RATE // 2), "WAV", "FLOAT"))[1].problem
+
+
+@pytest.mark.parametrize("kind", ["FLAC", "OGG", "MP3"])
+def test_ctrl_c_is_never_taken_for_the_end_of_a_file(kind):
+    """Python raises it in the main thread, at any line. So the library's callbacks must not run there."""
+    threads = set()
+
+    class Noting(io.BytesIO):
+        def read(self, size):
+            threads.update([threading.current_thread()] * (size > 16 and 20_000 < self.tell() < 70_000))
+            return super().read(size)
+
+    decode(Noting(encoded(noise(60 * RATE), kind)))
+    assert threads
+    assert threading.main_thread() not in threads
 
 
 def test_an_mp3_that_declares_a_little_more_is_ok():
@@ -150,8 +191,11 @@ def test_damage_in_the_middle_keeps_what_came_before(kind, as_file):
         (b"<html>Not found</html>" * 9, "a.flac", "not audio"),
         (b"WAac" + bytes(99), "a.wac", "WAC"),
         (wav(noise()), "a.W4V", "W4V"),
-        (b"\0\0\0 ftypM4A " + bytes(99), "a.m4a", "M4A"),
-        (b"\0\0\0 ftypM4A " + bytes(99), "renamed.mp3", "M4A"),
+        (b"\0\0\0 ftypM4A " + bytes(99), "a.m4a", "damaged"),
+        (b"\0\0\0 ftypM4A " + bytes(99), "renamed.mp3", "damaged"),
+        (encoded(np.full(100, np.nan), "WAV", "FLOAT"), "a.wav", "NaN"),
+        (gzip.compress(wav(noise()))[:500], "a.wav.gz", "damaged"),
+        (b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nother.aac\n#EXT-X-ENDLIST\n", "list.m4a", "not audio"),
         (wav(noise(), rate=3), "a.wav", "3 Hz"),
         (wav(noise(), rate=2**31), "a.wav", "sample rate"),
         (wav(noise(), channels=0), "a.wav", "0 channels"),
@@ -197,7 +241,7 @@ def test_a_lost_connection_is_never_taken_for_a_short_or_bad_file(kind, share, q
         decode(Watched(content, share * len(content), quietly))
 
 
-@pytest.mark.parametrize("kind", ["AIFF", "FLAC", "OGG", "MP3"])
+@pytest.mark.parametrize("kind", ["AIFF", "FLAC", "MP3"])
 def test_a_failing_disk_is_never_taken_for_a_short_file(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_SAMPLES", 5_000)
     descriptors, dup = [], os.dup

@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from birdseg_transforms import BirdsegError
 from birdseg_transforms.audio.metadata import read_metadata
+from birdseg_transforms.audio.names import clock_by_pattern
 from birdseg_transforms.audio.timing import start_of
+from birdseg_transforms.storage import path_of
 from tests.recorders import audiomoth_comment, chunk, decode, noise, wamd, wav
 
 CLOCK = datetime(2026, 5, 1, 6, 30)
@@ -70,29 +73,84 @@ def test_a_longitude_that_may_have_lost_its_sign_is_left_out():
         ("NORTH_POND_2_20260501_063000.wav", None, "NORTH_POND_2", None),
         ("S4A09154_20260501$063000.wav", None, "S4A09154", None),
         ("SwiftOne_20260501_063000_-0400.wav", -4 * HOUR, "SwiftOne", None),
-        ("20260501_063000_Name [-37.5397 141.3252].wav", None, "Name", (-37.5397, 141.3252)),
-        ("20260501T063000+0000_Rec2_-18.2656+144.5564.flac", 0, "Rec2", (-18.2656, 144.5564)),
+        ("20260501_063000_Name [-37.5397 141.3252].wav", None, None, (-37.5397, 141.3252)),
+        ("20260501T063000+0000_Rec2_-18.2656+144.5564.flac", 0, None, (-18.2656, 144.5564)),
         ("20260501T063000-0330.wav", -3.5 * HOUR, None, None),
         ("20260501T063000Z.wav", 0, None, None),
         ("2026-05-01 06-30-00.wav", None, None, None),
         ("20260501_063000-0700.wav", None, None, None),
+        ("20260501063000.trimmed.wav", None, None, None),
+        ("12345678.260501063000.wav", None, "12345678", None),
+        ("2026-05-01-birdnet-06:30:00.wav", None, None, None),
+        ("L08_2026-05-01_0630.wav", None, "L08", None),
+        ("2026 5 1T063000+1000_REC.wav", 10 * HOUR, None, None),
+        ("8537_20260501T063000-0300_every1d6x4hrs [-1.476 178.898].wav", -3 * HOUR, "8537", (-1.476, 178.898)),
+        ("20260501_063000_Dawn _-1.4763 178.8986_.wav", None, None, (-1.4763, 178.8986)),
+        ("20260501_063000Z_+40.1213-075.0015+2.79CRSWGS_84.flac", 0, None, (40.1213, -75.0015)),
+        ("2026_05_01 06_30_00 wren.wav.gz", None, None, None),
+        ("site/2026-05-01/06-30-00.wav", None, None, None),
+        ("2026/05/01/063000.wav", None, None, None),
     ],
 )
 def test_times_in_names(name, offset_s, recorder, position):
-    metadata = metadata_of(name)
+    metadata = read_metadata(name, {})
     assert (metadata.clock.time, metadata.clock.utc_offset_s, metadata.clock.source) == (CLOCK, offset_s, "filename")
     assert (metadata.recorder_id, (metadata.latitude, metadata.longitude)) == (recorder, position or (None, None))
 
 
 def test_a_member_of_a_container_is_dated_by_its_own_name():
-    assert metadata_of("tar://a/20260501_063000.WAV::gs://b/20200101_000000.tar").clock.time == CLOCK
+    assert metadata_of(path_of("tar://a/20260501_063000.WAV::gs://b/20200101_000000.tar")).clock.time == CLOCK
 
 
 @pytest.mark.parametrize(
-    "name", ["dawn.wav", "19700101_000512.WAV", "20261301_063000.wav", "20260501.wav", "60000001.wav", "DEADBEEF.wav"]
+    "name",
+    [
+        "WISPR_230504_195202.wav",
+        "010524_063000.wav",
+        "2026-05-01_0007.wav",
+        "20260501/000012.wav",
+        "20260501_063000_00012.500s.wav",
+        "dawn.wav",
+        "19700101_000512.WAV",
+        "20261301_063000.wav",
+        "20260501.wav",
+        "60000001.wav",
+        "DEADBEEF.wav",
+    ],
 )
 def test_a_name_without_a_real_time_gives_none(name):
     assert read_metadata(name, {}).clock is None
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern"),
+    [
+        ("/a/WISPR_260501_063000.wav", "%y%m%d_%H%M%S"),
+        ("/a/999999_999999/010526_063000 (2).wav", "%d%m%y_%H%M%S"),
+        ("/a/1 May 2026/site [7]/6.30 AM.wav", "%d %B %Y/*/%I.%M %p"),
+        ("/a/2026/121-0630.wav", "%Y/%j-%H%M"),
+    ],
+)
+def test_a_pattern_reads_any_path(path, pattern):
+    assert clock_by_pattern(path, pattern).time == CLOCK
+    assert clock_by_pattern("/a/dawn.wav", pattern) is None
+
+
+@pytest.mark.parametrize("pattern", ["%H%M%S", "%Y%m%d", "%Y%m%d_%H%Q", "%Y%m%d_%H%m", "yymmdd", "%Y%m%d%H%"])
+def test_a_pattern_that_gives_no_time_is_refused(pattern):
+    with pytest.raises(BirdsegError, match="--time-pattern"):
+        clock_by_pattern("a.wav", pattern)
+
+
+def test_the_position_that_was_set_on_a_song_meter():
+    metadata = metadata_of(after=wamd({1: "SM4", 0x14: "WGS84,42.5,S,71.25,E"}))
+    assert (metadata.latitude, metadata.longitude) == (-42.5, 71.25)
+
+
+def test_an_audiomoth_with_a_deployment_id_keeps_its_serial():
+    said = b"Recorded at 06:30:00 01/05/2026 (UTC) during deployment 1122334455667788 at medium gain\0"
+    tags = chunk(b"LIST", b"INFO" + chunk(b"ICMT", said) + chunk(b"IART", b"AudioMoth 0123456789ABCDEF\0"))
+    assert metadata_of(before=tags).recorder_id == "0123456789ABCDEF"
 
 
 def test_an_unset_clock_gives_no_time():

@@ -131,3 +131,32 @@ def test_models_come_and_go(archive, lake, templates, second_bank):
     assert "song" not in birdseg("status", lake)
     with pytest.raises(BirdsegError, match="say what to remove"):
         birdseg("remove", lake)
+
+
+def test_what_is_passed_over_is_counted_and_exported_clips_count_once(archive, tmp_path):
+    lake = write_files(archive, {"CONFIG.TXT": b"", "a/notes.txt": b"", "a/._x.wav": b"", "a/photo.JPG": b""}) / "lake"
+    assert "Passed over 4 other files: 2 .txt, " in birdseg("index", archive, "--output", lake)
+    birdseg("export", lake, "--format", "clips", "--output", archive / "clips")
+    clips = len(list(archive.glob("clips/*/*.wav")))
+    summary = json.loads(birdseg("index", archive, "--output", lake, "--json"))
+    assert summary["passed_over"] == {"exported clips": clips, ".txt": 2, ".csv": 1, ".jpg": 1, "system files": 1}
+    assert summary["lake"]["recordings"] == 5
+    alone = json.loads(birdseg("index", archive / "clips", "--output", tmp_path / "own", "--timezone=UTC", "--json"))
+    assert (alone["lake"]["recordings"], alone["lake"]["timed"]) == (clips, 0)
+
+
+@pytest.mark.parametrize("model", ["templates", "dictionary"])
+def test_no_model_is_written_over_an_input(archive, model):
+    (labels := archive / "labels.csv").write_text(text := "file,start_s,end_s,label\ndawn.flac,0.9,1.3,rise\n")
+    with pytest.raises(BirdsegError, match="exists, and is no"):
+        birdseg("train", model, labels, "--output", labels)
+    assert labels.read_text() == text
+
+
+def test_an_error_shows_no_secret_and_drives_no_terminal(web, tmp_path):
+    url = web.url.replace("//", "//me:hunter/2@")
+    (tmp_path / "labels.csv").write_text(f"file,start_s,end_s,label\n{url}/gone.wav?key=hunter3,1,2,x\n")
+    for words in (["train", "templates", "labels.csv", "--output=t"], ["status", "\x1b[2J"]):
+        (line,) = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True).stderr.splitlines()
+        assert line.isprintable()
+        assert "hunter" not in line

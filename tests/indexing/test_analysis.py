@@ -3,7 +3,7 @@
 import errno
 import io
 import random
-import shutil
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -135,12 +135,12 @@ def test_the_next_files_are_fetched_during_an_analysis(web):
 
 
 def test_a_member_that_outgrows_the_temporary_folder_is_one_failed_row(tmp_path, monkeypatch):
-    def copy(source, target, _, real=shutil.copyfileobj):
-        if source.name == "c.wav":
+    def write(file, data, real=tempfile.SpooledTemporaryFile.write):
+        if data == MEMBERS["c.wav"]:
             raise OSError(errno.ENOSPC, "No space left on device")
-        real(source, target)
+        real(file, data)
 
-    monkeypatch.setattr(shutil, "copyfileobj", copy)
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", write)
     results = analyse(write_files(tmp_path, {"x.zip": packed("zip", MEMBERS, compressed=True)}) / "x.zip")
     assert outcomes(results) == [("a.wav", "ok"), ("b.flac", "ok"), ("c.wav", "unavailable")]
-    assert "do not fit in the temporary folder" in results[-1].row["problem"]
+    assert "does not fit in the temporary folder" in results[-1].row["problem"]

@@ -81,6 +81,18 @@ def test_manifests_as_people_save_them(top, name, text, encoding):
     assert names(top, top / name) == ["b, 50% #2.wave", "site/été.flac"]
 
 
+@pytest.mark.parametrize("header", ["", "path\n", "Survey of May\nFolder\n"])
+def test_every_missing_entry_is_reported(top, header):
+    (top / "list.txt").write_text(f"{header}soutth\nsite/deep\nsite/2026.05.01\nsite/b.wva\nnorht\nsite/photo.jpg\n")
+    assert names(top, top / "list.txt") == ["norht/", "site/2026.05.01/", "site/b.wva", "site/deep/c.mp3", "soutth/"]
+
+
+@pytest.mark.parametrize("text", ["file,deployment\nsite/deep,one\nother,two\n", "Nr;Ordner\n1;other\n2;site/deep\n"])
+def test_a_table_may_list_folders(top, text):
+    write_files(top, {"list.csv": text.encode(), "other/f.wav": b"x"})
+    assert names(top, top / "list.csv") == ["other/f.wav", "site/deep/c.mp3"]
+
+
 def test_a_long_manifest_is_shared_out_and_keeps_what_is_missing(top, monkeypatch):
     monkeypatch.setattr(inputs, "ENTRIES_PER_SOURCE", 2)
     (top / "list.txt").write_text("a [1].WAV\ngone.wav\nsite/deep\nsite/dep\n")

@@ -104,6 +104,16 @@ def test_the_job_needs_no_launcher_once_it_is_submitted(gcs, service, uploaded, 
     assert not list(storage.list_files(f"{gcs.url}/lake/_birdseg/claims"))
 
 
+@pytest.mark.parametrize("option", ["--num_workers", "--max_num_workers"])
+def test_the_job_keeps_the_size_that_was_asked_for(gcs, service, uploaded, option):
+    done = birdseg_index(gcs, uploaded, IN_IMAGE, service.option, "--no_wait_until_finish", option, "7")
+
+    assert done.returncode == 0, done.stderr
+    (pool,) = service.jobs[0]["environment"]["workerPools"]
+    assert pool["numWorkers"] == 7
+    assert pool["autoscalingSettings"]["algorithm"] in (1, "AUTOSCALING_ALGORITHM_NONE")
+
+
 def test_a_setup_file_stages_the_whole_package(gcs, service, uploaded, tmp_path):
     source = tmp_path / "a checkout"
     shutil.copytree(ROOT / "birdseg_transforms", source / "birdseg_transforms", ignore=lambda *_: ["__pycache__"])

@@ -131,5 +131,5 @@ def test_a_flink_cluster_is_given_a_local_path_only_as_a_declared_mount(cluster)
 @pytest.mark.parametrize(("machine", "cores"), [("n2-standard-16", 16), ("n2-custom-6-3072", 6), ("e2-medium", 1)])
 def test_there_are_batches_for_every_core_of_dataflows_machines(machine, cores):
     one_core = parallelism(pipeline_options([*READY_DATAFLOW, "--num_workers=1"]))
-    fleet = pipeline_options([*READY_DATAFLOW, "--num_workers=2", "--max_num_workers=10", f"--machine_type={machine}"])
+    fleet = pipeline_options([*READY_DATAFLOW, "--max_num_workers=10", f"--machine_type={machine}"])
     assert parallelism(fleet) == 10 * cores * one_core

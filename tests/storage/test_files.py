@@ -1,27 +1,61 @@
+import json
 import os
 import random
+import subprocess
+import sys
 
+import asyncssh
 import pytest
 
 from birdseg_transforms import BirdsegError, storage
 from birdseg_transforms.storage import Missing, StorageFault, Unavailable, remote
-from birdseg_transforms.storage.faults import PATIENCE_VARIABLE
+from birdseg_transforms.storage.faults import PATIENCE_VARIABLE, STALL_VARIABLE
+from birdseg_transforms.storage.readers import concurrently
 from tests.archives import packed, write_files
-from tests.servers import DROP
+from tests.file_servers import SHUT
+from tests.servers import DROP, STALL
 
 ODD_NAMES = ["a [1].wav", "50% b.wav", "c #2.wav", "d#3", "été/e?.wav", "f*.wav", "g+h=i&j.wav", "k::l.wav", "{m}.wav"]
 DATA = random.Random(0).randbytes(100_000)
 
 
-@pytest.fixture(params=["local", "gcs", "s3", "memory"])
+STORES = ["local", "gcs", "s3", pytest.param("azure", marks=pytest.mark.azure), "sftp", "ftp"]
+
+
+@pytest.fixture(params=[*STORES, "memory"])
 def folder(request, tmp_path):
-    if request.param in ("gcs", "s3"):
-        return f"{request.getfixturevalue(request.param).url}/top"
-    return f"{'file' if request.param == 'local' else 'memory'}://{tmp_path}/top"
+    if request.param in ("local", "memory"):
+        return f"{'file' if request.param == 'local' else 'memory'}://{tmp_path}/top [2026]"
+    return f"{request.getfixturevalue(request.param).url}/top [2026]"
+
+
+@pytest.fixture(params=[*STORES[1:], "web"])
+def remote_file(request):
+    """A file's URL, and a function that makes the next read of it stall, drop or be refused."""
+    served = request.getfixturevalue(request.param)
+    server = served if request.param == "web" else served.server
+
+    def stored(name):
+        if request.param == "web":
+            server.files[name] = DATA
+        elif request.param in ("sftp", "ftp"):
+            (served.root / name).write_bytes(DATA)
+        else:
+            storage.write_bytes(f"{served.url}/{name}", DATA)
+        return storage.stat(f"{served.url}/{name}")
+
+    def befall(mishap):
+        if request.param in ("sftp", "ftp"):
+            server.mishap = mishap
+            return lambda: server.mishap is None
+        fault = server.fail("^GET", mishap, times=1)
+        return lambda: not fault.times
+
+    return stored, befall
 
 
 def test_names_are_never_patterns(folder):
-    names = [name for name in ODD_NAMES if not folder.startswith("memory") or name[0] in "5cg"]
+    names = [name for name in ODD_NAMES if not folder.startswith("memory") or "::" not in name]
     write_files(folder, {name: name.encode() for name in names})
     storage.write_bytes(f"{folder}2/beside.wav", b"")
     listed = list(storage.list_files(folder))
@@ -34,13 +68,40 @@ def test_names_are_never_patterns(folder):
     assert not list(storage.list_files(folder))
 
 
+@pytest.mark.parametrize("mishap", [STALL, DROP])
+def test_a_read_that_stalls_or_is_dropped_is_tried_again(remote_file, monkeypatch, mishap):
+    monkeypatch.setenv(STALL_VARIABLE, "2")
+    monkeypatch.setenv(PATIENCE_VARIABLE, "1")
+    stored, befall = remote_file
+    file = stored("a.wav")
+    has_happened = befall(mishap)
+    with storage.open_stored(file) as opened:
+        assert opened.read() == DATA
+    assert has_happened()
+
+
+def test_a_refusal_concerns_one_file(remote_file):
+    stored, befall = remote_file
+    shut, other = stored(SHUT), stored("a.wav")
+    if "ftp" not in shut.uri:
+        befall(403)
+    with pytest.raises(Unavailable, match="forbidden"), storage.open_stored(shut) as opened:
+        opened.read()
+    assert storage.read_bytes(other.uri) == DATA
+
+
+def test_many_threads_can_read_at_once(remote_file):
+    file = remote_file[0]("a.wav")
+    assert concurrently(storage.read_bytes, [file.uri] * 12, remote=True) == [DATA] * 12
+
+
 def test_what_is_missing_is_named(folder):
     storage.write_bytes(f"{folder}/a", b"1")
     assert storage.is_folder(folder)
     assert not storage.is_folder(f"{folder}/a")
     assert not storage.exists(f"{folder}/b")
     storage.delete(f"{folder}/b")
-    with pytest.raises(Missing, match="/top/b: no such file"):
+    with pytest.raises(Missing, match="/b: no such file"):
         storage.read_bytes(f"{folder}/b")
 
 
@@ -68,6 +129,8 @@ def test_an_unfinished_write_publishes_nothing(folder):
 
 @pytest.mark.parametrize("new", [DATA[::-1], DATA[:10], DATA * 2], ids=["same size", "shorter", "longer"])
 def test_a_file_that_changes_under_the_reader_is_unavailable(folder, new):
+    if "ftp" in folder[:4] and len(new) == len(DATA):
+        pytest.skip("these servers state times in whole seconds")
     storage.write_bytes(f"{folder}/a", DATA)
     if storage.is_local(folder):
         os.utime(storage.path_of(f"{folder}/a"), (1, 1))
@@ -84,25 +147,75 @@ def test_listings_come_in_pages(bucket, monkeypatch):
     listing = storage.list_files(bucket.url)
     first = next(listing)
     assert len(bucket.server.requests) == 1
-    bucket.server.fail("(?i)token", 503, times=1)
+    bucket.server.fail("(?i)token|marker=", 503, times=1)
     assert [storage.file_name(file.uri) for file in (first, *listing)] == [f"{number}.wav" for number in range(8)]
 
 
 def test_passing_faults_are_retried(bucket):
     bucket.server.fail("^(PUT|POST)", 429, times=1)
     bucket.server.fail("^GET", 503, times=1)
-    bucket.server.fail("alt=media|GET /bucket", DROP, times=1)
+    bucket.server.fail("alt=media|GET (/birds)?/bucket", DROP, times=1)
     storage.write_bytes(f"{bucket.url}/a", DATA)
     with storage.open_binary(f"{bucket.url}/a") as file:
         assert file.read() == DATA
     assert not any(fault.times for fault in bucket.server.faults)
 
 
-def test_a_refusal_concerns_one_object(bucket):
-    storage.write_bytes(f"{bucket.url}/a", DATA)
-    bucket.server.fail("GET", 403)
-    with pytest.raises(Unavailable, match="forbidden"):
-        storage.read_bytes(f"{bucket.url}/a")
+@pytest.mark.parametrize(
+    ("status", "reason", "advice"),
+    [
+        (400, "Bucket is a requester pays bucket but no user project provided.", "FSSPEC_GCS_REQUESTER_PAYS"),
+        (403, "ranger does not have storage.objects.get access", "does not have storage.objects.get"),
+    ],
+)
+def test_a_refusal_gives_the_servers_reason(gcs, status, reason, advice):
+    gcs.server.fail("GET", status, body=json.dumps({"error": {"code": status, "message": reason}}))
+    with pytest.raises(BirdsegError, match=advice):
+        storage.read_bytes(f"{gcs.url}/a")
+
+
+def test_a_public_bucket_is_read_with_the_setting_that_the_error_names(s3):
+    environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    command = [sys.executable, "-c", f"from birdseg_transforms import storage; storage.exists('{s3.url}')"]
+    assert "FSSPEC_S3_ANON=true" in subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+    subprocess.run(command, env=environment | {"FSSPEC_S3_ANON": "true"}, check=True)
+
+
+def test_a_slow_download_may_take_any_time(web, monkeypatch):
+    monkeypatch.setenv(STALL_VARIABLE, "1.5")
+    web.files["a"], web.serves_ranges = DATA, False
+    file = storage.stat(f"{web.url}/a")
+    web.trickle_bytes = len(DATA) // 20
+    with storage.open_stored(file, 1000) as opened:
+        assert opened.read() == DATA
+    assert web.count("^GET") == 2
+
+
+def test_a_proxy_is_used(web, monkeypatch):
+    """Nothing listens on port 1, so only the proxy can have answered."""
+    web.files["a"] = DATA
+    monkeypatch.setenv("HTTP_PROXY", web.url)
+    assert storage.read_bytes("http://127.0.0.1:1/a") == DATA
+
+
+@pytest.mark.parametrize("store", ["sftp", "ftp"])
+def test_a_wrong_password_is_not_tried_again_or_shown(request, store):
+    url = request.getfixturevalue(store).login_url.replace("se/", "wrong/")
+    with pytest.raises(StorageFault, match="no valid credentials") as raised:
+        storage.read_bytes(f"{url}/a")
+    assert "cr#" not in str(raised.value)
+
+
+def test_a_host_whose_key_has_changed_is_refused(sftp):
+    key = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
+    write_files(os.environ["HOME"], {".ssh/known_hosts": f"[127.0.0.1]:{sftp.server.port} {key}".encode()})
+    with pytest.raises(StorageFault, match="does not match"):
+        storage.read_bytes(f"{sftp.url}/a")
+
+
+def test_a_chained_url_is_refused():
+    with pytest.raises(BirdsegError, match="cannot begin with simplecache::"):
+        storage.write_bytes("simplecache::gs://bucket/lake", b"")
 
 
 def test_cold_storage_is_named(s3):

@@ -1,7 +1,7 @@
 import pytest
 
 from birdseg_transforms.storage import canonical_uri, file_name, path_of
-from birdseg_transforms.storage.uris import access_url
+from birdseg_transforms.storage.uris import access_url, without_secrets
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,11 @@ from birdseg_transforms.storage.uris import access_url
         ("https://me:secret@Host.example:443/a%20b%23.wav#t=3", "https://host.example/a b%23.wav"),
         ("https://host.example/a.wav?X-Goog-Signature=1&X-Goog-Date=2", "https://host.example/a.wav"),
         ("https://host.example/get?id=7&sig=1&se=2", "https://host.example/get?id=7"),
+        ("https://me:se/c#r?et@host.example/a.wav", "https://host.example/a.wav"),
+        ("https://me:123/secret@host.example/a.wav", "https://host.example/a.wav"),
+        ("sftp://me@home.example:se@cret@host.example:22/a.wav", "sftp://host.example:22/a.wav"),
+        ("http://nas:8080/me@home/a@2x.wav", "http://nas:8080/me@home/a@2x.wav"),
+        ("gs://bucket/06:30@north.wav", "gs://bucket/06:30@north.wav"),
         ("tar://x/a.wav::/data/../b.tar", "tar://x/a.wav::file:///b.tar"),
     ],
 )
@@ -45,3 +50,15 @@ def test_a_link_is_its_target_unless_that_has_lost_the_name(tmp_path):
         (tmp_path / link).symlink_to(target)
     assert file_name(canonical_uri(tmp_path / "alias.wav")) == "real.wav"
     assert file_name(canonical_uri(tmp_path / "named.wav")) == "named.wav"
+
+
+@pytest.mark.parametrize("field", ["password=", "key=", "api_key=", "temp_url_sig=", "tempauth=", "open_sesame=", ""])
+def test_a_query_is_never_stored_or_shown(field):
+    url = f"https://host.example/a.wav?{field}hunter2"
+    assert "hunter2" not in canonical_uri(url) + without_secrets(f"cannot read '{url}': sorry")
+    assert canonical_uri(canonical_uri(url)) == canonical_uri(url)
+    assert access_url(url) == url
+
+
+def test_files_that_differ_only_in_their_query_stay_distinct():
+    assert len({canonical_uri(f"https://host.example/get?key={name}&token=1") for name in "ab"}) == 2

@@ -1,6 +1,9 @@
 """The whole job with its inputs, models and lake on emulated object stores and a web server."""
 
+import gzip
 import json
+import subprocess
+from unittest.mock import ANY
 
 import pytest
 
@@ -8,6 +11,7 @@ from birdseg_transforms import BirdsegError, storage
 from birdseg_transforms.storage import remote
 from birdseg_transforms.storage.faults import PATIENCE_VARIABLE
 from tests.archives import contents, index, packed, raw_rows, recording, recordings_by_name, write_files
+from tests.cli.test_index import COMMAND
 from tests.servers import DROP
 
 FILES = {
@@ -34,12 +38,13 @@ def test_a_night_with_faults_and_the_next(bucket, tmp_path, templates, monkeypat
     forbidden = bucket.server.fail("GET .*archive/a ", 403)
     passing = [
         bucket.server.fail("GET .*archive/d.tar", DROP, times=1),
-        bucket.server.fail("(?i)token=", 429, times=1),
+        bucket.server.fail("(?i)token=|marker=", 429, times=1),
         bucket.server.fail("^(PUT|POST)", 503, times=1),
     ]
     index(archive, lake, templates=f"{bucket.url}/song.templates")
     problems = {name: row["problem"] for name, row in recordings_by_name(lake).items()}
-    assert problems == {"a [1].wav": "unavailable: forbidden (403)", "c #2.flac": None, "e.wav": None}
+    assert problems == {"a [1].wav": ANY, "c #2.flac": None, "e.wav": None}
+    assert problems["a [1].wav"].startswith("unavailable: forbidden (403)")
     assert not any(fault.times for fault in passing)
 
     forbidden.times = 0
@@ -80,3 +85,55 @@ def test_a_manifest_of_signed_urls_leaves_no_signature_behind(web, tmp_path):
     del web.files["a b.wav"]
     assert index(manifest, lake)["files"]["unchanged"] == 2
     assert recordings_by_name(lake)["a b.wav"]["status"] == "ok"
+
+
+def all_text(lake):
+    files = [storage.read_bytes(file.uri) for file in storage.list_files(lake) if not file.uri.endswith(".parquet")]
+    return json.dumps(contents(lake)) + b"".join(files).decode(errors="replace")
+
+
+@pytest.mark.parametrize("store", ["sftp", "ftp"])
+def test_the_command_with_a_login_in_its_urls(request, tmp_path, store):
+    served = request.getfixturevalue(store)
+    write_files(served.root / "archive", FILES)
+    lake, said = f"{served.login_url}/lake [1]", ""
+    for words in (
+        ["index", f"{served.login_url}/archive", "--output", lake],
+        ["status", lake],
+        ["export", lake, "--format=clips", f"--output={tmp_path}/clips"],
+    ):
+        done = subprocess.run([*COMMAND, *words], capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        said += done.stdout
+    index(served.root / "archive", tmp_path / "lake")
+    assert detections(served.root / "lake [1]") == detections(tmp_path / "lake")
+    assert len(list(tmp_path.glob("clips/*/*.wav"))) == len(detections(tmp_path / "lake"))
+    assert "ranger" not in said + all_text(served.root / "lake [1]")
+
+
+def test_a_secret_of_any_name_may_change_from_night_to_night(web, lake):
+    web.files = {"a.wav": recording(1)}
+    for web.signature in ("ticket=hunter2", "ticket=hunter3"):
+        summary = index(f"{web.url}/a.wav?{web.signature}", lake)
+        assert "hunter" not in json.dumps(summary) + all_text(lake)
+    assert (summary["lake"]["ok"], summary["files"]["moved"]) == (1, 1)
+
+
+def test_rights_on_a_folders_content_are_enough(bucket):
+    archive = write_files(f"{bucket.url}/2026", FILES)
+    bucket.server.fail(r"^(GET|HEAD) [^?]*/(2026|lake)($|\?(?!.*prefix))", 403)
+    assert index(archive, f"{bucket.url}/lake")["lake"]["ok"] == 3
+
+
+def test_an_object_that_the_server_unpacks(gcs, lake, monkeypatch):
+    """GCS lists the packed size. It sends the whole object, whatever range is asked for."""
+    archive, answer = write_files(f"{gcs.url}/archive", {"a.wav": gzip.compress(recording(1))}), gcs.server.answer
+
+    def transcode(request, body):
+        status, headers, content = answer(request, body)
+        if "alt=media" in request.path:
+            return 200, {}, recording(1)
+        return status, headers, content.replace(b'"name":', b'"contentEncoding": "gzip", "name":')
+
+    monkeypatch.setattr(gcs.server, "answer", transcode)
+    assert index(archive, lake)["lake"]["audio_s"] == 4

@@ -83,3 +83,22 @@ def test_a_list_gives_each_deployment_its_site_and_zone(tmp_path, lake, analysed
     index(add(archive, "east/More/20260604_060000.wav"), lake)
     assert offsets_h(lake) == [9, 9, 1, -5]
     assert len(raw_rows(lake, "deployments")) == 3
+
+
+def test_a_pattern_reads_ambiguous_names_without_audio(tmp_path, lake, analysed):
+    def times():
+        return [
+            row["start_time"] and f"{row['start_time']:%F %R}" for _, row in sorted(recordings_by_name(lake).items())
+        ]
+
+    archive = add(tmp_path / "archive", "a/010524_063000.wav", "b/WISPR_230504_195202.wav", "c/2024-05-01/06-30-00.wav")
+    assert index(archive, lake, timezone="Europe/Madrid")["unread_name"].endswith("010524_063000.wav")
+    assert times() == [None, "2024-05-01 04:30", None]
+    analysed.clear()
+    index(archive / "a", lake, time_pattern="%m%d%y_%H%M%S")
+    assert times()[0] == "2024-01-05 05:30"
+    index(archive / "a", lake, time_pattern="%d%m%y_%H%M%S")
+    assert index(archive / "b", lake, time_pattern="%y%m%d_%H%M%S")["unread_name"] is None
+    assert (times(), analysed) == (["2024-05-01 04:30", "2024-05-01 04:30", "2023-05-04 17:52"], [])
+    index(add(archive, "a/020524_063000.wav"), lake)
+    assert times()[1] == "2024-05-02 04:30"
