@@ -110,6 +110,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         yield f"The run that began at {_minute(began)} UTC has not finished. If it has died, run it again"
     if count := status["staged_files"]:
         yield f"The rows of {counted(count, 'file')} are staged, and appear when their run publishes them"
+    if count := status["staged_by_overwrite"]:
+        yield f"An unfinished --overwrite has analysed {counted(count, 'file')}. Only the same command takes those rows"
     if status["set_aside"]:
         yield f"_birdseg/set-aside holds {counted(len(status['set_aside']), 'file')} of damaged or displaced rows"
     for model in status["models"]:

@@ -20,7 +20,7 @@ from birdseg_transforms.lake.publisher import Changes, Publisher
 from birdseg_transforms.lake.publishing import publish
 from birdseg_transforms.lake.removal import remove_recordings
 from birdseg_transforms.lake.reuniting import reunite
-from birdseg_transforms.lake.staging import read_staged, staged_uris
+from birdseg_transforms.lake.staging import others_staged, read_staged, staged_uris
 from birdseg_transforms.lake.status import models_of
 from birdseg_transforms.lake.writing import steps_to_start, writing
 from birdseg_transforms.storage import delete, is_folder, is_local, join, list_files
@@ -84,7 +84,7 @@ def _overwrite(run: Run, old: Lake | None, journal: Journal) -> Lake:
     for step in run.steps_to_store_models():
         journal.commit([step])
     journal.commit(steps_to_start(run.lake, (old or run.lake).parts()))
-    for uri in {file.uri for file in files_in(run.lake.uri, STAGED).values()} - {*uris}:
+    for uri in others_staged(run.lake):
         delete(uri)
     return run.lake
 

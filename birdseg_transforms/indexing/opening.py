@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -20,7 +21,8 @@ from birdseg_transforms.lake.models import Model, admit
 from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
-from birdseg_transforms.storage import canonical_uri, read_bytes
+from birdseg_transforms.model_file import ModelFile
+from birdseg_transforms.storage import canonical_uri
 
 _REMEMBERED_ROOTS = 100
 # Rows made with different values of these cannot share a table.
@@ -96,7 +98,7 @@ def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Mo
     else:
         run = _applied(job, blank, given, describer)
         settings = [getattr(run.lake.settings, name) for name in _FIXED]
-        recipe = digest(json.dumps([sorted(job.inputs), sorted(run.files), settings]).encode())
+        recipe = digest(json.dumps([sorted(job.inputs), sorted(run.files), settings, job.timing]).encode())
         if stored and stored.overwriting == recipe:
             run = _applied(job, stored, given, describer)
         else:
@@ -137,8 +139,18 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
             models = admit(models, [joining(Packed.built_in(method))], may_replace=asked.replace or upgrades)
     for model in models:
         if model.current and model.id not in files:
-            files[model.id] = Packed(model.kind, lake.model_file(model.id), read_bytes(lake.model_file(model.id)))
+            files[model.id] = _stored_file(lake, model)
     return Run(job, lake.with_models(models), files)
+
+
+def _stored_file(lake: Lake, model: Model) -> Packed:
+    uri = lake.model_file(model.id)
+    data = read_if_there(uri) or b""
+    with suppress(BirdsegError):
+        if ModelFile.from_bytes(data, model.kind, uri).id == model.id:
+            return Packed(model.kind, uri, data)
+    cure = "add --upgrade" if model.name == BUILT_IN else "give its file again"
+    raise BirdsegError(f"the lake's copy of the {model.kind} {model} is damaged or missing: {cure}, or restore {uri}")
 
 
 def _settings(job: Job, lake: Lake) -> LakeSettings:

@@ -149,7 +149,8 @@ def find_moves(shares: Iterable[Share]) -> Pending:
     for uri, twin in twins((one for one in new if one.uri in files), originals, any_name=False):
         raise BirdsegError(
             f"{uri} is already in the lake as {twin}. If the archive has moved, add --moved to "
-            "re-root its rows. To count both copies, give both places as inputs"
+            "re-root its rows. To count both copies, give both places as inputs. "
+            "No row has changed, but the lake has taken any new model or setting"
         )
     for one in files.values():
         decisions.add("new", Task(one.file, rules.models, one.change_stamp))

@@ -188,7 +188,7 @@ class Lake:
             one for one in schema if one.name in (*names, "recording_id", "status") or one.name in str(where)
         )
         if table in (Table.MODELS, Table.DEPLOYMENTS):
-            stored = parquet.salvage(read_if_there(join(self.uri, part_path(table, part_name(0)))), needed)
+            stored = self._whole_table(table, needed)
         else:
             chosen = self.parts() if parts is None else parts
             stored = (rows for part in chosen for rows in self._rows_in(part, table, needed))
@@ -221,6 +221,14 @@ class Lake:
         else:
             values = pa.repeat(self.format_1_models.get(table, ""), len(rows))
         return rows.set_column(rows.column_names.index(name), rows.field(name), values)
+
+    def _whole_table(self, table: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        """A lake of format 1 has no such file."""
+        if (data := read_if_there(uri := join(self.uri, part_path(table, part_name(0))))) is not None:
+            try:
+                yield parquet.read(parquet.open_file(data), schema)
+            except parquet.DAMAGE as error:
+                raise BirdsegError(f"{uri} is damaged: `birdseg index` repairs it") from error
 
     def _rows_in(self, part: Part, table: str, schema: pa.Schema) -> Iterator[pa.Table]:
         if self.is_discarded(part) or not {Table.RECORDINGS, LEDGERS} & part.files.keys():

@@ -1,5 +1,6 @@
 """The user's list of deployments, matched to those of the lake."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
@@ -7,14 +8,13 @@ from typing import Any
 
 Entry = Mapping[str, Any]
 
+_PACKING = re.compile(r"(?<=.)\.(tar(\.(gz|bz2|xz))?|tgz|zip)$")
+
 
 def name_parts(name: str) -> tuple[str, ...]:
-    """What two spellings of one name have in common."""
-    return tuple(
-        part
-        for part in unicodedata.normalize("NFC", name.rpartition("://")[2]).casefold().replace("\\", "/").split("/")
-        if part not in ("", ".")
-    )
+    """What two spellings of one name have in common. A folder keeps its name when it is packed."""
+    parts = unicodedata.normalize("NFC", name.rpartition("://")[2]).casefold().replace("\\", "/").split("/")
+    return tuple(_PACKING.sub("", part) for part in parts if part not in ("", "."))
 
 
 class DeploymentList:

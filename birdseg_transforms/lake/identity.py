@@ -4,14 +4,14 @@ import hashlib
 import io
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import Missing, StoredFile, Unavailable, file_name, is_local, open_stored, stat
 from birdseg_transforms.storage.credentials import HASH_FIELD
 from birdseg_transforms.storage.readers import concurrently
-from birdseg_transforms.storage.uris import shared_tail
+from birdseg_transforms.storage.uris import shared_tail, split_member
 
 _END_BYTES = 8 << 10
 # Marks a fingerprint whose ends are digital silence, which different recordings have in common.
@@ -49,11 +49,22 @@ class Sighting(NamedTuple):
     @classmethod
     def of(cls, uri: str, fingerprint: str, duration_s: float | None = None) -> "Sighting":
         packed_silence = size_in(fingerprint) < _LEAST_BYTES_PER_S * (duration_s or 0)
-        return cls(uri, content_of(fingerprint), not (fingerprint.endswith(_BLANK) or packed_silence))
+        return cls(uri, content_of(fingerprint), not (is_blank(fingerprint) or packed_silence))
 
 
 def content_of(fingerprint: str | None) -> str:
     return (fingerprint or "").removesuffix(_BLANK)
+
+
+def audio_of(row: Mapping[str, Any]) -> str:
+    """What tells a recording's content from any other's. Empty if nothing does."""
+    fingerprint = row.get("member_fingerprint" if split_member(row["uri"]) else "fingerprint")
+    sighting = Sighting.of(row["uri"], fingerprint, row.get("duration_s")) if fingerprint else None
+    return sighting.content if sighting and sighting.distinctive else ""
+
+
+def is_blank(fingerprint: str) -> bool:
+    return fingerprint.endswith(_BLANK)
 
 
 def size_in(fingerprint: str) -> int:

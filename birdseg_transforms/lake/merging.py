@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from birdseg_transforms.audio.metadata import Metadata, read_metadata
-from birdseg_transforms.lake.identity import content_of
+from birdseg_transforms.lake.identity import audio_of, content_of
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.placement import Timing, clock_columns
+from birdseg_transforms.lake.placement import MOVED_FROM, Timing, clock_columns
 from birdseg_transforms.lake.rows import Result, Row
 from birdseg_transforms.lake.staging import Move
 from birdseg_transforms.storage import path_of
@@ -25,7 +25,7 @@ LASTING = ("recording_id", *Timing._fields)
 class Merger:
     """`kept` counts the files whose new results were failures, so that their old rows stay.
 
-    `displaced` gathers good rows that gave way because their file is now damaged.
+    `displaced` gathers good rows that gave way because their file is now damaged, or has left its container.
     """
 
     models: Mapping[str, Model]
@@ -33,7 +33,7 @@ class Merger:
     kept: int = 0
     displaced: list[Result] = field(default_factory=list)
 
-    def merge(self, results: Iterable[Result], edits: Iterable[Edit]) -> list[Result]:
+    def merge(self, results: Sequence[Result], edits: Iterable[Edit]) -> list[Result]:
         sources: dict[str, Recordings] = defaultdict(dict)
         for result in results:
             sources[result.source][result.row["uri"]] = result
@@ -43,7 +43,23 @@ class Merger:
             elif _may_move(edit, sources):
                 moved = [_moved(result, edit) for result in sources.pop(edit.old).values()]
                 sources[edit.uri] = {result.row["uri"]: result for result in moved}
-        return [result for recordings in sources.values() for result in recordings.values()]
+        merged = self._with_own_ids(results, [one for recordings in sources.values() for one in recordings.values()])
+        lasting = {result.row["recording_id"] for result in merged if result.readable}
+        self.displaced += [
+            result for result in results if result.readable and result.row["recording_id"] not in lasting
+        ]
+        return merged
+
+    def _with_own_ids(self, before: Sequence[Result], after: list[Result]) -> list[Result]:
+        """Where files have taken one another's names, an id follows the audio and not the name."""
+        old, new = ({one.row["recording_id"]: audio_of(one.row) for one in results} for results in (before, after))
+        owners = {audio: one for one, audio in old.items() if audio and new.get(one) != audio}
+        heirs = {one: owners.pop(audio) for one, audio in new.items() if audio in owners and old.get(one) != audio}
+        given = set(heirs.values())
+        for number, result in enumerate(after):
+            if (one := result.row["recording_id"]) in heirs or one in given:
+                after[number] = result.with_row({"recording_id": heirs.get(one) or self.new_id(result.row["uri"])})
+        return after
 
     def _merged(self, old: Recordings, new: Sequence[Result]) -> Recordings:
         good = {uri: result for uri, result in old.items() if result.readable}
@@ -65,8 +81,6 @@ class Merger:
                 merged[uri] = result.with_row({name: old[uri].row.get(name) for name in LASTING})
             else:
                 merged[uri] = result.with_row({"recording_id": self.new_id(uri)})
-        if not all(result.readable for result in new):
-            self.displaced += [one for uri, one in good.items() if uri not in merged or not merged[uri].readable]
         return merged
 
     def _joined(self, old: Result, new: Result) -> Result:
@@ -101,7 +115,12 @@ def _may_move(move: Move, sources: Mapping[str, Recordings]) -> bool:
 def _moved(result: Result, move: Move) -> Result:
     """What the old path said of the recording, the new path says now, if it says anything."""
     uri = result.row["uri"].removesuffix(move.old) + move.uri
-    columns: Row = {"uri": uri, "source_version": move.version, "change_stamp": move.change_stamp}
+    columns: Row = {
+        "uri": uri,
+        "source_version": move.version,
+        "change_stamp": move.change_stamp,
+        MOVED_FROM: result.row,
+    }
     if result.readable and uri != result.row["uri"]:
         named = (metadata_columns(read_metadata(path_of(one), {})) for one in (result.row["uri"], uri))
         for was, now in zip(*named, strict=True):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.audio.names import may_hold_time
-from birdseg_transforms.lake.identity import content_of
+from birdseg_transforms.lake.identity import is_blank
 from birdseg_transforms.lake.parts import Ledger
 from birdseg_transforms.lake.placement import FIRST_SET_TIME, Timing, deployment_of, pattern_match
 from birdseg_transforms.lake.rows import Result
@@ -82,10 +82,10 @@ def hashes(texts: Iterable[str]) -> pa.Array:
 
 
 def content_hashes(recordings: pa.Table) -> pa.Array:
-    """Equal for recordings of the same content and clock time. Null if the content is not known."""
+    """Equal for recordings of the same content, and null if that is unknown. Silent ones also differ by their time."""
     fingerprints = pc.if_else(is_member(recordings), recordings["member_fingerprint"], recordings["fingerprint"])
     pairs = zip(fingerprints.to_pylist(), recordings["clock_time"].cast(pa.int64()).to_pylist(), strict=True)
-    return pa.array([one and hash((content_of(one), time)) for one, time in pairs], pa.int64())
+    return pa.array([one and hash((one, time) if is_blank(one) else one) for one, time in pairs], pa.int64())
 
 
 def is_member(recordings: pa.Table) -> pa.ChunkedArray:

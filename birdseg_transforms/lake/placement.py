@@ -19,6 +19,11 @@ from birdseg_transforms.storage.uris import path_of, unchained
 # A recorder whose clock was reset counts from 2000 or earlier. Such a time says nothing of when it was put out.
 FIRST_SET_TIME = datetime(2001, 1, 1)
 
+# Until it is placed, a row that has moved holds its former self under this key.
+MOVED_FROM = "moved from"
+# A name that is corrected by more than this was simply wrong, and so may be the offset that it led to.
+_LEAST_CORRECTION = timedelta(days=30)
+
 _zone_named = cache(parse_zone)
 
 
@@ -29,6 +34,11 @@ class Timing(NamedTuple):
     force_timezone: bool = False
     zone_offset_s: int | None = None
     time_pattern: str | None = None
+    listed_timezone: str | None = None
+
+    @property
+    def zone_name(self) -> str | None:
+        return self.listed_timezone or self.timezone
 
 
 class TimingRequest(NamedTuple):
@@ -72,27 +82,32 @@ class Placement:
     asked: dict[str, TimingRequest] = field(default_factory=dict)
     settling: bool = False
     _timings: dict[str, Timing] = field(default_factory=dict)
+    _corrected_began: dict[str, datetime] = field(default_factory=dict)
     # By deployment and time pattern, and the offsets also by zone.
     _began: dict[tuple[str, str | None], datetime] = field(default_factory=dict)
     _offsets_s: dict[tuple[str, str | None, str | None], int] = field(default_factory=dict)
 
     def note_published(self, deployment: str, timing: Timing, began: datetime | None) -> None:
         known = self._timings.get(deployment, timing)
-        zone = known if known.timezone else timing
+        zone = known if known.timezone or not timing.zone_name else timing
         self._timings[deployment] = zone._replace(time_pattern=known.time_pattern or timing.time_pattern)
         if timing.zone_offset_s is not None:
-            self._offsets_s.setdefault((deployment, timing.time_pattern, timing.timezone), timing.zone_offset_s)
+            self._offsets_s.setdefault((deployment, timing.time_pattern, timing.zone_name), timing.zone_offset_s)
         self._note_time(deployment, timing, began)
 
     def note_row(self, row: Row) -> None:
         """Every row that is about to be placed has to be noted first."""
         deployment, timing, clock = self._read(row)
         self._note_time(deployment, timing, clock.time if clock else None)
+        if clock and _is_corrected(row):
+            self._corrected_began[deployment] = min(clock.time, self._corrected_began.get(deployment, clock.time))
 
     def renew_default(self) -> None:
-        """It is what all deployments share, the zones of the list aside. Where they differ, nothing is guessed."""
+        """What all deployments share, those with only a listed zone aside. Where they differ, nothing is guessed."""
         timings = {name: self.timing_of(name, Timing()) for name in self._timings.keys() | self.asked}
-        zones = {timing[:2] for name, timing in timings.items() if not self._listed_zone(name)} or {self.default[:2]}
+        zones = {timing[:2] for name, timing in timings.items() if timing.timezone or not timing.listed_timezone} or {
+            self.default[:2]
+        }
         patterns = {timing.time_pattern for timing in timings.values()} or {self.default.time_pattern}
         name, forced = zones.pop() if len(zones) == 1 else (None, False)
         self.default = Timing(name, forced, None, patterns.pop() if len(patterns) == 1 else None)
@@ -100,24 +115,29 @@ class Placement:
     def timing_of(self, deployment: str, own: Timing) -> Timing:
         usual, asked = self._timings.get(deployment, self.default), self.asked.get(deployment, TimingRequest())
         pattern = (own.time_pattern or usual.time_pattern) if asked.time_pattern is None else asked.time_pattern or None
-        had = own if own.timezone else usual
-        name = self._listed_zone(deployment) or (had.timezone if asked.timezone is None else asked.timezone)
-        if not name:
+        had = own if own.timezone or (own.listed_timezone and not usual.timezone) else usual
+        given = had.timezone if asked.timezone is None else asked.timezone or None
+        listed = entry["timezone"] if (entry := self.listed.entry_of(deployment)) else None
+        if not (name := listed or given):
             return Timing(time_pattern=pattern)
         stays_forced = had.force_timezone and (name == had.timezone or deployment in self._timings)
         forced = stays_forced if asked.force_timezone is None else asked.force_timezone
-        offset_s = own.zone_offset_s if (name, pattern) == (own.timezone, own.time_pattern) else None
+        offset_s = own.zone_offset_s if (name, pattern) == (own.zone_name, own.time_pattern) else None
         if offset_s is None and offset_varies(name):
             offset_s = self._offsets_s.get((deployment, pattern, name))
             if offset_s is None and self.settling and (began := self._began.get((deployment, pattern))):
                 offset_s = offset_at(_zone_named(name), began)
-        return Timing(name, bool(forced), offset_s, pattern)
+        return Timing(given, bool(forced), offset_s, pattern, listed)
 
     def place(self, row: Row) -> Row:
         """The columns that say where and when."""
         deployment, timing, clock = self._read(row)
+        if offset_varies(timing.zone_name) and _is_corrected(row):
+            timing = timing._replace(
+                zone_offset_s=offset_at(_zone_named(timing.zone_name), self._corrected_began[deployment])
+            )
         if timing.zone_offset_s is None:
-            zone = _zone_named(timing.timezone) if timing.timezone else None
+            zone = _zone_named(timing.zone_name) if timing.zone_name else None
         else:
             zone = timezone(timedelta(seconds=timing.zone_offset_s))
         began = self._began.get((deployment, timing.time_pattern))
@@ -127,6 +147,11 @@ class Placement:
     def _read(self, row: Row) -> tuple[str, Timing, Clock | None]:
         deployment = deployment_of(row["uri"], self.pattern)
         own: Any = map(row.get, Timing._fields)
+        if (
+            row.get(MOVED_FROM, {}).get("deployment", deployment) != deployment
+            and self._timings.get(deployment, Timing()).timezone
+        ):
+            own = ()  # It has joined a deployment that has its own zone.
         timing = self.timing_of(deployment, Timing(*own))
         return deployment, timing, _clock_of(row, timing.time_pattern)
 
@@ -136,9 +161,10 @@ class Placement:
                 time, self._began.get((deployment, timing.time_pattern), time)
             )
 
-    def _listed_zone(self, deployment: str) -> str | None:
-        entry = self.listed.entry_of(deployment)
-        return entry["timezone"] if entry else None
+
+def _is_corrected(row: Row) -> bool:
+    was, now = row.get(MOVED_FROM, {}).get("clock_time"), row.get("clock_time")
+    return bool(was and now and abs(now - was) > _LEAST_CORRECTION)
 
 
 def clock_columns(clock: Clock | None) -> Row:

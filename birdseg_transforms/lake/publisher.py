@@ -79,6 +79,9 @@ class Publisher:
     def parts_holding(self, sources: Collection[str]) -> dict[str, str]:
         return places_of(sources, {name: outline.sources for name, outline in self.outlines.items()})
 
+    def parts_with_audio(self, contents: Collection[str]) -> dict[str, str]:
+        return places_of(contents, {name: outline.contents for name, outline in self.outlines.items()})
+
     def taken_ids(self, ids: Collection[str]) -> Collection[str]:
         return places_of(ids, {name: outline.ids for name, outline in self.outlines.items()})
 
@@ -128,15 +131,26 @@ class Publisher:
                 self.rewrite(name)
 
     def retire(self, model: Model) -> None:
-        """Remove a model. That is recorded first, so that any later publish would finish it."""
-        self.models[model.id] = replace(model, removed=True)
+        """Remove a model. That is recorded first, so that any later publish would finish it.
+
+        The models that it was taking the place of are in use again.
+        """
+        others = self.models.keys() - {model.id}
+        self.models = {
+            one.id: replace(
+                one,
+                replaced_by=[heir for heir in one.replaced_by if heir in others],
+                removed=one.removed or one.id == model.id,
+            )
+            for one in self.lake.models
+        }
         self.lake = self.lake.with_models(self.models.values())
         self.journal.commit(steps_to_record(self.lake))
         self.bring_up_to_date()
 
     def record(self, **values: Any) -> None:
         """Save the catalog, with these values. Models that were put out of use and have no row left are forgotten."""
-        coverage, (zone, forced, _, time_pattern) = self.coverage, self.placement.default
+        coverage, (zone, forced, _, time_pattern, _) = self.coverage, self.placement.default
         lake = self.lake.with_models(model for model in self.lake.models if model.current or coverage[model.id])
         settings = replace(lake.settings, timezone=zone, force_timezone=forced, time_pattern=time_pattern)
         self.lake, self.models = replace(lake, settings=settings, **values), {model.id: model for model in lake.models}

@@ -8,6 +8,7 @@ from functools import partial
 from operator import attrgetter
 
 from birdseg_transforms.lake.catalog import Lake
+from birdseg_transforms.lake.identity import audio_of
 from birdseg_transforms.lake.layout import read_if_there, set_aside
 from birdseg_transforms.lake.merging import Edit, Merger
 from birdseg_transforms.lake.migration import migrate
@@ -91,6 +92,11 @@ def _by_part(publisher: Publisher, staged: Sequence[Staged]) -> dict[str | None,
     """None stands for files that are new to the lake."""
     sources = {uri for batch in staged for move in batch.moves for uri in (move.old, move.uri)}
     homes = publisher.parts_holding(sources | {result.source for batch in staged for result in batch.results})
+    # A new file may have the audio of one that changes, and is to inherit its id there.
+    if changing := {*homes.values()}:
+        new = {one.source: audio_of(one.row) for batch in staged for one in batch.results if one.source not in homes}
+        places = publisher.parts_with_audio({*new.values()})
+        homes |= {source: places[audio] for source, audio in new.items() if places.get(audio) in changing}
     edits: dict[str | None, list[Edit]] = defaultdict(list)
     for batch in staged:
         for move in batch.moves:

@@ -14,8 +14,9 @@ from birdseg_transforms.lake.publisher import Publisher
 from birdseg_transforms.lake.publishing import publish
 from birdseg_transforms.lake.reuniting import reunite
 from birdseg_transforms.lake.schemas import Table
+from birdseg_transforms.lake.staging import others_staged
 from birdseg_transforms.lake.writing import steps_to_record, writing
-from birdseg_transforms.storage import Unavailable, exists, is_local
+from birdseg_transforms.storage import Unavailable, delete, exists, is_local
 from birdseg_transforms.storage.credentials import HASH_FIELD
 from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import container_of
@@ -70,7 +71,7 @@ def remove_recordings(publisher: Publisher, uris: Collection[str]) -> None:
 
 @contextmanager
 def _published(lake: Lake, *, dry_run: bool) -> Iterator[Publisher | None]:
-    """What is staged is published first, or it would bring removed rows back."""
+    """Staged rows would bring removed ones back. So they are published first or, if an `--overwrite`'s, deleted."""
     if dry_run:
         yield None
         return
@@ -81,6 +82,8 @@ def _published(lake: Lake, *, dry_run: bool) -> Iterator[Publisher | None]:
         reunite(publisher)
         publisher.record()
         yield publisher
+        for uri in others_staged(publisher.lake):
+            delete(uri)
         publisher.record()
 
 

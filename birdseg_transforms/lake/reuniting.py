@@ -12,11 +12,22 @@ from birdseg_transforms.lake.identity import Sighting, gone, twins
 from birdseg_transforms.lake.merging import LASTING
 from birdseg_transforms.lake.outline import content_hashes
 from birdseg_transforms.lake.parts import read_ledger
+from birdseg_transforms.lake.placement import MOVED_FROM
 from birdseg_transforms.lake.publisher import Changes, Publisher
 from birdseg_transforms.lake.rows import Result, Row
 from birdseg_transforms.storage.uris import container_of
 
-_COLUMNS = ("uri", "fingerprint", "member_fingerprint", "duration_s", "models", "indexed_at", *LASTING)
+_COLUMNS = (
+    "uri",
+    "deployment",
+    "fingerprint",
+    "member_fingerprint",
+    "duration_s",
+    "models",
+    "indexed_at",
+    "clock_time",
+    *LASTING,
+)
 
 
 def reunite(publisher: Publisher) -> None:
@@ -26,7 +37,9 @@ def reunite(publisher: Publisher) -> None:
         own = changes[absent["part"], present["part"]]
         own[absent["uri"]] = None
         if absent["indexed_at"] < present["indexed_at"]:
-            own[present["uri"]] = {name: absent[name] for name in LASTING if absent[name] is not None}
+            own[present["uri"]] = {name: absent[name] for name in LASTING if absent[name] is not None} | {
+                MOVED_FROM: absent
+            }
         publisher.changes += Changes(merged=1)
     for names, own in changes.items():
         parts = {name: publisher.read(publisher.part(name)) for name in dict.fromkeys(names)}
@@ -45,12 +58,17 @@ def _pairs(publisher: Publisher) -> Iterator[tuple[Row, Row]]:
         for present, absent in twins(sides[False], sides[True]):
             # Rows of a model that has not seen the present file yet would be lost.
             only_there = {*rows[absent]["models"]} - {*rows[present]["models"]}
-            if not any(publisher.models[one].current for one in only_there):
+            # Two names that state different times are one recording only if the later was copied from the earlier.
+            is_copy = (
+                rows[absent]["indexed_at"] < rows[present]["indexed_at"]
+                or rows[absent]["clock_time"] == rows[present]["clock_time"]
+            )
+            if is_copy and not any(publisher.models[one].current for one in only_there):
                 yield rows[present], rows[absent]
 
 
 def _groups(publisher: Publisher) -> list[dict[str, Row]]:
-    """The recordings that share their content and clock time with another, by URI."""
+    """The recordings that share their content with another, by URI."""
     contents = pa.chunked_array([outline.contents for outline in publisher.outlines.values()], pa.int64())
     ordered = np.sort(contents.drop_null().to_numpy())
     repeated = pa.array(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))

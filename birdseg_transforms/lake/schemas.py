@@ -148,6 +148,7 @@ BOOKKEEPING = [
     _optional("force_timezone", pa.bool_(), "Whether that zone overrules its header."),
     _optional("zone_offset_s", _INTEGER, "That zone's offset for this recording, once it is settled."),
     _optional("time_pattern", _TEXT, "The pattern that it was given."),
+    _optional("listed_timezone", _TEXT, "The zone that the list of deployments gives it, which comes first."),
 ]
 
 

@@ -46,10 +46,15 @@ def staged_uris(lake: Lake) -> list[str]:
     return [file.uri for name, file in files if name.startswith(f"{lake.generation}-") and name.endswith(_SUFFIX)]
 
 
-def count_staged_files(lake: Lake) -> int:
-    """How many of the archive's files wait to be published, also by an unfinished `--overwrite`."""
-    names = [name.removesuffix(_SUFFIX) for name in files_in(lake.uri, STAGED) if name.endswith(_SUFFIX)]
-    return sum(int(count) for name in names if (count := name.rpartition("-")[2]).isdecimal())
+def others_staged(lake: Lake) -> list[str]:
+    """What an unfinished `--overwrite` has staged for the lake that it would make."""
+    files = files_in(lake.uri, STAGED).items()
+    return [file.uri for name, file in files if not name.startswith(f"{lake.generation}-") and name.endswith(_SUFFIX)]
+
+
+def count_files(uris: Sequence[str]) -> int:
+    """How many of the archive's files these batches hold."""
+    return sum(int(count) for uri in uris if (count := uri.removesuffix(_SUFFIX).rpartition("-")[2]).isdecimal())
 
 
 def stage(lake: Lake, uri: str, staged: Staged) -> None:

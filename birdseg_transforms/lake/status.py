@@ -14,7 +14,7 @@ from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.layout import SET_ASIDE, files_in
 from birdseg_transforms.lake.outline import model_counts
 from birdseg_transforms.lake.schemas import Status, Table
-from birdseg_transforms.lake.staging import count_staged_files
+from birdseg_transforms.lake.staging import count_files, others_staged, staged_uris
 from birdseg_transforms.lake.totals import Totals
 
 _SUMMED = ("recordings", "failed", "audio_s", "segments", "phrases")
@@ -36,7 +36,8 @@ def status_of(lake: Lake) -> dict[str, Any]:
         "inputs": list(lake.roots),
         "last_run": lake.last_run(),
         "unfinished_run": None if lake.finished else lake.indexed_at.isoformat(),
-        "staged_files": count_staged_files(lake),
+        "staged_files": count_files(staged_uris(lake)),
+        "staged_by_overwrite": count_files(others_staged(lake)),
         "set_aside": [file.uri for file in files_in(lake.uri, SET_ASIDE).values()],
         "models": models_of(lake, coverage_of_models, totals),
         "lake": asdict(totals),

@@ -89,7 +89,7 @@ def test_a_lake_without_a_readable_recording_is_a_failure(archive, tmp_path):
 
 
 def test_ctrl_c_publishes_what_is_done_and_stops_at_once(web, tmp_path):
-    web.files, lake = {"a.wav": recording(1, 6), "b.wav": recording(2), "c.wav": recording(3)}, tmp_path / "lake"
+    web.files, lake = {"a.wav": recording(1, 6), "b.wav": recording(2), "c.wav": recording(3, 3)}, tmp_path / "lake"
     outage = web.fail("^GET /b", 503)
     words = [
         "index",

@@ -141,7 +141,5 @@ def test_a_refusal_on_a_worker_comes_back_without_a_traceback(cluster, job):
         errors = launcher.communicate(timeout=900)[1]
 
     assert launcher.returncode == 1
-    assert re.search(
-        r"^birdseg: gs://.* is already in the lake as .* give both places as inputs$", errors, re.MULTILINE
-    )
+    assert re.search(r"^birdseg: gs://.* is already in the lake as .* any new model or setting$", errors, re.MULTILINE)
     assert "Traceback" not in errors, errors

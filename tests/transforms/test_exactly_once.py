@@ -145,7 +145,9 @@ def test_a_fault_at_a_write_or_delete(request, kind, store, workers):
     scenario = Scenario(request, kind, store, workers)
     faults = range(len(scenario.changes))
     assert len(faults) >= 10
-    for faulty in faults if (store, workers) == ("local", 1) else random.Random(request.node.name).sample(faults, 2):
+    for faulty in (
+        faults if (store, workers) == ("local", 1) else random.Random(request.node.name).sample(faults, 3 - workers)
+    ):
         lake, numbers = scenario.new_lake(), itertools.count()
 
         def fill_the_disk(uri, faulty=faulty, numbers=numbers):

@@ -147,3 +147,41 @@ def test_rows_go_only_when_the_user_asks(archive, tmp_path, lake):
         remove_deployment(Lake.open(lake), "outh")
     assert remove_deployment(Lake.open(lake), "south/") == (f"{archive}/south", 2)
     assert sorted(recordings_by_name(lake)) == sorted(os.listdir(archive / "north"))
+
+
+def ids_by_audio(lake):
+    return sorted((row["fingerprint"], row["recording_id"]) for row in raw_rows(lake, "recordings"))
+
+
+@pytest.mark.parametrize("renames", [["23", "12"], ["13", "21", "32"]], ids=["shifted by a day", "swapped"])
+def test_ids_follow_the_audio_when_files_take_each_others_names(tmp_path, lake, renames):
+    archive = write_files(tmp_path / "archive", {f"2026050{day}_060000.wav": recording(day, 3 + day) for day in (1, 2)})
+    index(archive, lake)
+    before = ids_by_audio(lake)
+    for old, new in renames:
+        (archive / f"2026050{old}_060000.wav").rename(archive / f"2026050{new}_060000.wav")
+    assert not index(archive, lake)["set_aside"]
+    assert ids_by_audio(lake) == before
+    assert_like_a_fresh_lake(lake, archive)
+
+
+def test_a_copy_under_a_corrected_date_counts_once(archive, lake):
+    index(archive, lake)
+    given, original = ids(lake), archive / "north/20260501_060000.WAV"
+    index(write_files(archive, {"fixed/20260701_060000.WAV": original.read_bytes()}), lake)
+    original.unlink()
+    index(archive, lake)
+    assert ids(lake) == given
+
+
+@pytest.mark.parametrize("unpacked", [True, False])
+def test_a_member_that_leaves_its_container_is_followed_or_set_aside(tmp_path, lake, unpacked):
+    archive = write_files(
+        tmp_path / "archive", {"x.tar": packed("tar", {"a.wav": recording(1), "b.wav": recording(2)})}
+    )
+    index(archive, lake)
+    given = ids(lake)
+    write_files(
+        archive, {"x.tar": packed("tar", {"a.wav": recording(1)}), **({"b.wav": recording(2)} if unpacked else {})}
+    )
+    assert bool(index(archive, lake)["set_aside"]) != unpacked == (ids(lake) == given)

@@ -12,6 +12,8 @@ import pytest
 from birdseg_transforms import BirdsegError
 from birdseg_transforms.indexing import analysis, executing
 from birdseg_transforms.lake import Lake, rows
+from birdseg_transforms.lake.removal import remove_absent
+from birdseg_transforms.lake.status import status_of
 from birdseg_transforms.storage import Unavailable
 from birdseg_transforms.storage.local import LocalStore
 from birdseg_transforms.transforms import chain
@@ -218,3 +220,27 @@ def test_a_clusters_worker_takes_care_after_a_death(archive, lake, monkeypatch):
     monkeypatch.setattr(executing, "process_pool", poisoned_pool)
     assert index(write_files(archive, {"poison.wav": recording(8)}), lake)["lake"]["failed"] == 2
     assert not os.listdir(lake / "_birdseg/staged")
+
+
+def test_an_abandoned_overwrite_does_not_come_back(archive, lake, monkeypatch):
+    index(archive, lake)
+    before_batch(monkeypatch, 5, interrupt)
+    with pytest.raises(BirdsegError, match="interrupted"):
+        index(archive, lake, overwrite=True, batch_mb=0.1)
+    assert status_of(Lake.open(lake))["staged_by_overwrite"] == 4
+    assert index(archive, lake, overwrite=True, timezone="UTC", dry_run=True)["files"]["new"] == 5
+    shutil.rmtree(archive / "north")
+    remove_absent(Lake.open(lake))
+    assert index(archive, lake, overwrite=True)["lake"]["recordings"] == 3
+
+
+def test_a_damaged_model_is_named_with_its_cure(archive, lake, templates):
+    index(archive, lake, templates=templates)
+    spoil(lake / "_birdseg/models" / Lake.open(lake).settings.templates_id, "cut")
+    spoil(lake / "models" / PART, "cut")
+    with pytest.raises(BirdsegError, match=r"song\.templates.* give its file again"):
+        index(archive, lake)
+    with pytest.raises(BirdsegError, match="is damaged"):
+        Lake.open(lake).read("models")
+    index(archive, lake, templates=templates)
+    assert (Lake.open(lake).templates().labels, len(Lake.open(lake).read("models"))) == (["rise"], 2)

@@ -63,12 +63,15 @@ def test_a_bank_is_replaced_recording_by_recording(archive, tmp_path, lake, temp
     assert old not in os.listdir(lake / "_birdseg/models")
 
 
-def test_a_replacement_can_be_taken_back(archive, lake, templates, retrained_bank, analysed):
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_replacement_can_be_taken_back(archive, lake, templates, retrained_bank, analysed, removed):
     index(archive, lake, templates=templates)
     before = contents(lake)
     index(archive / "north", lake, templates=retrained_bank, replace=True)
     analysed.clear()
-    index(archive, lake, templates=templates, replace=True)
+    if removed:
+        remove_model(Lake.open(lake), "better")
+    index(archive, lake, **({} if removed else {"templates": templates, "replace": True}))
     assert len(analysed) == 2
     assert contents(lake) == before
 

@@ -102,3 +102,34 @@ def test_a_pattern_reads_ambiguous_names_without_audio(tmp_path, lake, analysed)
     assert (times(), analysed) == (["2024-05-01 04:30", "2024-05-01 04:30", "2023-05-04 17:52"], [])
     index(add(archive, "a/020524_063000.wav"), lake)
     assert times()[1] == "2024-05-02 04:30"
+
+
+def test_a_zone_goes_when_its_line_is_corrected(tmp_path, lake):
+    archive, listing = (
+        add(tmp_path / "archive", "a/20260601_060000.wav", "b/20260602_060000.wav"),
+        tmp_path / "list.csv",
+    )
+    listing.write_text("deployment,timezone\na,Pacific/Auckland\n")
+    index(archive, lake, timezone="Europe/Madrid", deployments=listing)
+    listing.write_text("deployment,timezone\nb,Pacific/Auckland\n")
+    index(add(archive, "c/20260603_060000.wav"), lake, deployments=listing)
+    assert offsets_h(lake) == [2, 12, 2]
+
+
+def test_a_misfiled_recording_takes_the_zone_of_its_new_deployment(tmp_path, lake):
+    archive = add(tmp_path / "archive", "a/20260601_060000.wav", "a/20260602_060000.wav", "b/20260603_060000.wav")
+    index(archive / "a", lake, timezone="Pacific/Auckland")
+    index(archive / "b", lake, timezone="Europe/Paris")
+    (archive / "a/20260602_060000.wav").rename(archive / "b/20260602_060000.wav")
+    index(archive, lake)
+    assert offsets_h(lake) == [12, 2, 2]
+
+
+def test_names_that_are_corrected_to_another_season_get_its_offset(tmp_path, lake):
+    archive = add(tmp_path / "archive", "a/20260101_060000.wav", "a/20260102_060000.wav")
+    index(archive, lake, timezone="Europe/Madrid")
+    for path in list(archive.rglob("*.wav")):
+        path.rename(path.with_name(path.name.replace("202601", "202606")))
+    index(archive, lake)
+    index(add(archive, "a/20260603_060000.wav"), lake)
+    assert offsets_h(lake) == [2, 2, 2]
