@@ -4,14 +4,15 @@ import dataclasses
 import gzip
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from typing import BinaryIO, Protocol, cast
 
 import numpy as np
 
+from birdseg_transforms.audio import mp3
 from birdseg_transforms.audio.formats import (
     FFMPEG_SUFFIXES,
     UNSUPPORTED_FORMATS,
@@ -20,7 +21,8 @@ from birdseg_transforms.audio.formats import (
     without_packing,
 )
 from birdseg_transforms.audio.gaps import GapFinder, described_as_triggered, named_as_triggered
-from birdseg_transforms.audio.libsndfile import LibsndfileDecoder, is_joined_mp3
+from birdseg_transforms.audio.guarded_file import GuardedFile
+from birdseg_transforms.audio.libsndfile import LibsndfileDecoder
 from birdseg_transforms.audio.metadata import Metadata, read_metadata
 from birdseg_transforms.audio.pcm import PcmDecoder
 from birdseg_transforms.audio.riff import Riff, is_riff, read_exactly
@@ -47,8 +49,8 @@ class Decoder(Protocol):
     is_int16: bool
 
     @property
-    def frames(self) -> int:
-        """The length as the file states it, which a damaged compressed file may not reach."""
+    def frames(self) -> int | None:
+        """The length if the file states it. A damaged compressed file may not reach it."""
 
     @property
     def problem(self) -> str | None: ...
@@ -81,9 +83,10 @@ class Audio:
         """Why the recording is only partial. Final once the blocks have ended."""
         return self._decoder.problem or self._spoilt
 
-    @property
+    @cached_property
     def duration_s(self) -> float:
-        return self._decoder.frames / self.sample_rate
+        stated = self._decoder.frames
+        return (sum(map(len, self._read(0, None))) if stated is None else stated) / self.sample_rate
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -158,11 +161,14 @@ def _open_decoder(file: BinaryIO, name: str) -> Decoder:
     if riff and riff.encoding and PcmDecoder.reads(riff.encoding):
         return PcmDecoder(file, riff, riff.encoding)
     by_name = suffix(name) in FFMPEG_SUFFIXES and not riff and not head.startswith(b"fLaC")
-    if by_name or _FOR_FFMPEG.match(head) or is_joined_mp3(file):
-        from birdseg_transforms.audio.ffmpeg import FfmpegDecoder  # Most archives never need its libraries.
-
-        return _AwayFromSignals(lambda: FfmpegDecoder(file))
-    return _AwayFromSignals(lambda: LibsndfileDecoder(file, riff))
+    guarded = GuardedFile(file)
+    return _LibraryDecoder(
+        file,
+        riff,
+        needs_ffmpeg=bool(
+            by_name or _FOR_FFMPEG.match(head) or _FOR_FFMPEG.match(mp3.first_frame(guarded)) or mp3.is_joined(guarded)
+        ),
+    )
 
 
 def _head(file: BinaryIO) -> bytes:
@@ -179,20 +185,20 @@ def _gunzipped(file: BinaryIO) -> Iterator[BinaryIO]:
         raise UnreadableAudio(str(damage)) from damage
 
 
-class _AwayFromSignals:
-    """Runs a library's decoder in a thread of its own.
+class _LibraryDecoder:
+    """libsndfile, or FFmpeg for what that cannot read or gives up on. Either runs in a thread of its own.
 
     Python raises Ctrl-C in the main thread. In the library's callbacks it would be lost, and read as the file's end.
     """
 
-    def __init__(self, open_decoder: Callable[[], Decoder]) -> None:
-        self._thread = ThreadPoolExecutor(1)
-        self._decoder = decoder = self._thread.submit(open_decoder).result()
+    def __init__(self, file: BinaryIO, riff: Riff | None, *, needs_ffmpeg: bool) -> None:
+        self._file, self._thread = file, ThreadPoolExecutor(1)
+        self._decoder = decoder = self._thread.submit(self._open, riff, needs_ffmpeg).result()
         self.sample_rate, self.channels, self.is_int16 = decoder.sample_rate, decoder.channels, decoder.is_int16
 
     @property
-    def frames(self) -> int:
-        return self._thread.submit(lambda: self._decoder.frames).result()
+    def frames(self) -> int | None:
+        return self._decoder.frames
 
     @property
     def problem(self) -> str | None:
@@ -202,8 +208,30 @@ class _AwayFromSignals:
         return self._decoder.tags(trailing=trailing)
 
     def read(self, first_frame: int, count: int) -> Samples:
-        return self._thread.submit(self._decoder.read, first_frame, count).result()
+        return self._thread.submit(self._read, first_frame, count).result()
 
     def close(self) -> None:
         with self._thread:
-            self._thread.submit(self._decoder.close).result()
+            self._thread.submit(lambda: self._decoder.close()).result()
+
+    def _open(self, riff: Riff | None, needs_ffmpeg: bool) -> Decoder:
+        try:
+            return self._ffmpeg() if needs_ffmpeg else LibsndfileDecoder(self._file, riff)
+        except UnreadableAudio:
+            if needs_ffmpeg or not _head(self._file).startswith(b"caff"):
+                raise
+            return self._ffmpeg()
+
+    def _read(self, first_frame: int, count: int) -> Samples:
+        samples = self._decoder.read(first_frame, count)
+        if len(samples) < count and isinstance(self._decoder, LibsndfileDecoder) and self._decoder.has_stopped_early:
+            with suppress(UnreadableAudio):
+                self._decoder, given_up = self._ffmpeg(self.sample_rate, self.channels), self._decoder
+                given_up.close()
+                return self._decoder.read(first_frame, count)
+        return samples
+
+    def _ffmpeg(self, sample_rate: int = 0, channels: int = 0) -> Decoder:
+        from birdseg_transforms.audio.ffmpeg import FfmpegDecoder  # Most archives never need its libraries.
+
+        return FfmpegDecoder(self._file, sample_rate, channels)

@@ -1,22 +1,27 @@
 """What libsndfile cannot read, or would read only in part, through PyAV."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
 
+from birdseg_transforms.audio import mp3
 from birdseg_transforms.audio.formats import UnreadableAudio
 from birdseg_transforms.audio.guarded_file import GuardedFile
 from birdseg_transforms.audio.sound import Samples
 
 MAX_MISSING_S = 3600
 # A playlist under another name would have FFmpeg open the files and URLs that it lists.
-_OPTIONS = {"format_whitelist": "mov,aac,asf,wv,amr,ogg,mp3,matroska,avi,mpegts,mpeg", "protocol_whitelist": "none"}
+_OPTIONS = {"format_whitelist": "mov,aac,asf,wv,amr,ogg,mp3,matroska,avi,mpegts,mpeg,caf", "protocol_whitelist": "none"}
 # The others guess their length from their bit rate, or state that of their last link.
 _STATE_THEIR_LENGTH = ("mov", "asf", "wv")
+_MATROSKA_END = re.compile(r"(\d{1,6}):(\d\d):(\d\d)")
+# Their frames carry no time.
+_UNTIMED = ("mp3", "aac")
+_LONGEST_PACKET_BYTES = 4096
 _SLACK_S = 1
 _JITTER_S = 0.1
 _FRAMES_AT_ONCE = 1 << 15
@@ -31,26 +36,25 @@ class FfmpegDecoder:
     is_int16 = False
     _stream: Any
     _position: int
+    _origin_s = 0.0
     _held: Samples
     _blocks: Iterator[Samples]
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, sample_rate: int = 0, channels: int = 0) -> None:
+        """By default, the rate and the channels are those at the file's start."""
         self._file = GuardedFile(file)
         self.problem: str | None = None
         self._open()
         codec = self._stream.codec_context
         # Opus is decoded at 48 kHz, whatever was recorded.
         recorded_rate = int.from_bytes((codec.extradata or b"")[12:16], "little") if "opus" in codec.name else 0
-        self.sample_rate: int = recorded_rate if recorded_rate in _OPUS_RATES else codec.sample_rate
-        self.channels: int = codec.layout.nb_channels
+        self.sample_rate: int = sample_rate or (recorded_rate if recorded_rate in _OPUS_RATES else codec.sample_rate)
+        self.channels: int = channels or codec.layout.nb_channels
         self._format: str = self._container.format.name.partition(",")[0]
 
-    @cached_property
-    def frames(self) -> int:
-        count = 0
-        while block_frames := len(self.read(count, 1 << 16)):
-            count += block_frames
-        return count
+    @property
+    def frames(self) -> None:
+        return None
 
     def tags(self, *, trailing: bool) -> Mapping[str, bytes]:
         comment = {name.lower(): text for name, text in (self._stream.metadata | self._container.metadata).items()}.get(
@@ -85,7 +89,9 @@ class FfmpegDecoder:
                     cast(io.RawIOBase, self._file), "r", options=_OPTIONS, metadata_errors="replace"
                 )
         except av.FFmpegError as error:
-            raise UnreadableAudio(f"not audio, or damaged: {error.strerror}") from error
+            is_mpeg_4 = self._file.read_at(4, 4) == b"ftyp"
+            cause = "its index is missing, as when a recording is cut short" if is_mpeg_4 else error.strerror
+            raise UnreadableAudio(f"not audio, or damaged: {cause}") from error
         if not (decodable := [stream for stream in self._container.streams.audio if stream.codec_context]):
             self.close()
             raise UnreadableAudio("it has no sound track that can be decoded")
@@ -99,11 +105,10 @@ class FfmpegDecoder:
     def _timeline(self) -> Iterator[Samples]:
         """Blocks that follow one another without a gap. A joined file may change its rate or channels on the way."""
         resampler, shape, length_s, origin_s, missing_s = None, None, 0.0, None, 0.0
-        for frame in self._decoded():
-            time_s = frame.time
+        for frame, time_s in self._decoded():
             # Each link of a chain counts from its own start.
             if time_s is not None and (origin_s is None or time_s - origin_s < length_s - _SLACK_S / 2):
-                origin_s = time_s - length_s
+                origin_s = self._origin_s = time_s - length_s
             gap_s = 0 if time_s is None or origin_s is None else time_s - origin_s - length_s
             if gap_s > _JITTER_S or shape != (frame.format.name, frame.sample_rate, frame.layout.nb_channels):
                 yield from self._blocks_of(resampler, None)
@@ -122,17 +127,48 @@ class FfmpegDecoder:
         yield from self._blocks_of(resampler, None)
         self.problem = self.problem or self._shortfall(length_s)
 
-    def _decoded(self) -> Iterator[Any]:
+    def _decoded(self) -> Iterator[tuple[Any, float | None]]:
+        """Each frame with its time."""
         try:
+            if self._format in _UNTIMED:
+                yield from self._timed_by_size()
+                return
             for packet in self._container.demux(self._stream):
                 try:
-                    yield from packet.decode()
+                    yield from ((frame, frame.time) for frame in packet.decode())
                 except av.FFmpegError as error:
-                    # Where MP3 files were joined, their tags lie among the frames.
-                    if self._format != "mp3":
-                        self.problem = self.problem or f"damaged: {error.strerror}"
+                    self.problem = self.problem or f"damaged: {error.strerror}"
         except (av.FFmpegError, IndexError) as error:  # PyAV has no place for a stream that appears midway.
             self.problem = f"damaged or cut short: {getattr(error, 'strerror', 'its format changes')}"
+
+    def _timed_by_size(self) -> Iterator[tuple[Any, float]]:
+        """Bytes that give no sound count as time, at the mean bit rate. The tags between joined files do not."""
+        decoded_s, lost_s, decoded_bytes, lost_bytes, tag_left, end = 0.0, 0.0, 0, 0, 0, 0
+        for packet in self._container.demux(self._stream):
+            data = bytes(packet)
+            # The reader of AAC passes over tags and damage by itself.
+            if self._format == "aac" and packet.pos is not None:
+                if end and packet.pos > end and self._file.read_at(end, 3) not in (b"ID3", b"TAG", b"APE"):
+                    lost_bytes += packet.pos - end
+                end = packet.pos + len(data)
+            if tag_left > 0:
+                tag_left -= len(data)
+                continue
+            if tag := mp3.ID3_HEADER.search(data):
+                tag_left = tag.start() + mp3.tag_bytes(tag) - len(data)
+                continue
+            try:
+                frames = packet.decode()
+            except av.FFmpegError:
+                frames = []
+            if (not frames or len(data) > _LONGEST_PACKET_BYTES) and not data.startswith((b"TAG", b"APETAGEX")):
+                lost_bytes += len(data)
+            else:
+                decoded_bytes += len(data)
+            for frame in frames:
+                lost_s, lost_bytes = lost_s + lost_bytes * decoded_s / max(decoded_bytes, 1), 0
+                yield frame, decoded_s + lost_s
+                decoded_s += frame.samples / frame.sample_rate
 
     def _blocks_of(self, resampler: Any, frame: Any) -> Iterator[Samples]:
         try:
@@ -144,10 +180,26 @@ class FfmpegDecoder:
             raise UnreadableAudio(f"its samples cannot be converted: {error}") from error
 
     def _shortfall(self, decoded_s: float) -> str | None:
-        declared_s = float((self._stream.duration or 0) * self._stream.time_base)
-        if self._format in _STATE_THEIR_LENGTH and decoded_s + _SLACK_S < declared_s:
+        declared_s = self._declared_s()
+        if decoded_s + _SLACK_S < declared_s:
             return f"damaged or cut short: the header declares {declared_s:.2f} s, the file holds {decoded_s:.2f} s"
-        return f"cut short at {decoded_s:.2f} s" if self._format == "ogg" and not self._has_last_ogg_page() else None
+        is_cut = self._format == "ogg" and not self._has_last_ogg_page()
+        is_cut |= self._format == "avi" and int.from_bytes(self._file.read_at(4, 4), "little") > self._file.size
+        return f"cut short at {decoded_s:.2f} s" if is_cut else None
+
+    def _declared_s(self) -> float:
+        """The length of the sound, or 0 if the file does not state it."""
+        if self._format in _STATE_THEIR_LENGTH:
+            return float((self._stream.duration or 0) * self._stream.time_base)
+        if self._format not in ("matroska", "avi"):
+            return 0
+        if end := _MATROSKA_END.match(self._stream.metadata.get("DURATION", "")):
+            return int(end[1]) * 3600 + int(end[2]) * 60 + float(end[3]) - self._origin_s
+        return (
+            float(self._container.duration or 0) / av.time_base
+            if len(self._container.streams) == 1 or self._format == "avi"
+            else 0
+        )
 
     def _has_last_ogg_page(self) -> bool:
         tail = self._file.read_at(max(0, self._file.size - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)

@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
+from birdseg_transforms.audio import mp3
 from birdseg_transforms.audio.formats import UnreadableAudio
 from birdseg_transforms.audio.guarded_file import GuardedFile
 from birdseg_transforms.audio.riff import Riff
@@ -28,13 +28,9 @@ _LOGGED_CUT = re.compile(r"(?:SSND|data|riff|Data Size) *: (\d+) \(should be (\d
 _MP3_SHORTFALL_SHARE = 0.03
 _MP3_SHORTFALL_S = 1
 _MP3_FRAME_WITHOUT_INDEX = re.compile(rb"\xff[\xe0-\xff](?!.{0,40}(Xing|Info))", re.DOTALL)
-# The index holds its flags, the number of frames, and then the number of bytes.
-_MP3_INDEX = re.compile(rb"\xff[\xe0-\xff].{0,40}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", re.DOTALL)
-_MP3_TRAILER_BYTES = 2048
 _MP3_NEAR_S = 30
 _MP3_RUN_UP_S = 2
 _MP3_BIT_RATE_RATIO = 320 // 8
-_ID3_HEADER_BYTES = 10
 
 
 class LibsndfileDecoder:
@@ -55,14 +51,14 @@ class LibsndfileDecoder:
         self._is_mp3 = self._sound.format == "MP3"
         self._states_length = self._sound.frames != _UNKNOWN_LENGTH and not self._source.is_unindexed_mp3
 
-    @cached_property
-    def frames(self) -> int:
-        if self._states_length:
-            return int(self._sound.frames)
-        count = 0
-        while block_frames := len(self.read(count, _SKIPPED_FRAMES)):
-            count += block_frames
-        return count
+    @property
+    def frames(self) -> int | None:
+        return int(self._sound.frames) if self._states_length else None
+
+    @property
+    def has_stopped_early(self) -> bool:
+        """Whether it gave up on an MP3 file that states no length, as it does where another was joined on."""
+        return self._source.is_unindexed_mp3 and not self._source.is_exhausted
 
     def tags(self, *, trailing: bool) -> Mapping[str, bytes]:
         return self._riff_tags or {
@@ -149,7 +145,7 @@ class _SequentialSoundFile(soundfile.SoundFile):  # type: ignore[misc]
 class _Source(GuardedFile):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
-        first_frame = _first_frame(self)
+        first_frame = mp3.first_frame(self)
         self.is_unindexed_mp3 = bool(_MP3_FRAME_WITHOUT_INDEX.match(first_frame))
         if not first_frame.startswith(b"fLaC"):
             # Opening looks at the file's end under soundfile's global lock, where no thread should wait for a fetch.
@@ -175,22 +171,3 @@ class _Source(GuardedFile):
             if error.code == _SYSTEM_ERROR and self._by_descriptor:
                 raise OSError(errno.EIO, os.strerror(errno.EIO)) from error
             raise
-
-
-def is_joined_mp3(file: BinaryIO) -> bool:
-    """Whether audio follows what the first file's index describes. libsndfile would stop there."""
-    source = GuardedFile(file)
-    if not (index := _MP3_INDEX.match(_first_frame(source))):
-        return False
-    indexed_end = _tag_bytes(source) + int.from_bytes(index[1])
-    return source.size - indexed_end > _MP3_TRAILER_BYTES
-
-
-def _first_frame(source: GuardedFile) -> bytes:
-    return source.read_at(_tag_bytes(source), io.DEFAULT_BUFFER_SIZE).lstrip(b"\0")
-
-
-def _tag_bytes(source: GuardedFile) -> int:
-    head = source.read_at(0, _ID3_HEADER_BYTES)
-    size = sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
-    return _ID3_HEADER_BYTES + size if head.startswith(b"ID3") else 0

@@ -19,23 +19,31 @@ CLIP_ENDING = re.compile(r"_\d{5,}\.\d{3}s(\.\d+)?(\.wav)?$")
 _AUDIOMOTH_UNIX_TIMES = range(0x5800_0000, 0x8000_0000)
 _AUDIOMOTH_HEX_NAME = re.compile(r"(?=.*[A-F])[0-9A-F]{8}", re.IGNORECASE)
 _DATE = r"(?P<Y>\d{4})[-_.]?(?P<m>\d\d)[-_.]?(?P<d>\d\d)"
-_TIME = r"(?P<H>\d\d)[-_:.h]?(?P<M>\d\d)[-_:.m]?(?P<S>\d\d)(?P<f>\.\d{1,6})?(?!\d)"
-_OFFSET = r"(?P<z>Z(?![A-Za-z])|_?UTC(?![-+\w])|[_(]?[-+](?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?"
+_HALF_DAY = r"(?:[ _\u202f]?(?P<p>[AaPp][Mm])(?![A-Za-z0-9]))?"
+_TIME = rf"(?P<H>\d\d|\d(?=[.:]))[-_:.h]?(?P<M>\d\d)[-_:.m]?(?P<S>\d\d)(?P<f>\.\d{{1,6}})?(?!\d)s?{_HALF_DAY}"
+_OFFSET = (
+    r"(?P<z>Z(?![A-Za-z])|_?UTC(?:[-+]\d\d?(?::?[034][05])?)?(?![-+A-Za-z0-9])"
+    r"|[_(]?[-+](?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?"
+)
 _NAMES = [
     re.compile(pattern, re.ASCII)
     for pattern in (
-        rf"(?<!\d){_DATE}(?:[T_$ -]|__|_-_| at |-birdnet-(?:RTSP_\d+-)?){_TIME}{_OFFSET}",
+        rf"(?<!\d){_DATE}(?:[T_$ -]|__|--|_-_| at |-birdnet-(?:RTSP_\d+-)?){_TIME}{_OFFSET}",
         # Some firmware of Frontier Labs pads with a space.
         rf"(?<!\d)(?P<Y>\d{{4}})(?P<m>[ \d]\d)(?P<d>[ \d]\d)T{_TIME}{_OFFSET}",
         rf"(?<![\d.])(?P<Y>(?:199|20\d)\d)(?P<m>\d\d)(?P<d>\d\d)(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d){_OFFSET}",
         # SoundTrap: a serial number, and a year of two digits.
         r"^\d{3,10}\.(?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)(?!\d)",
         # Without seconds. After a date, 0001 to 0059 are as likely a count.
-        r"(?<!\d)(?P<Y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)[T_ ](?!00(?!00)\d)(?P<H>\d\d)[-:.h]?(?P<M>\d\d)(?![-:.]?\d)",
+        r"(?<!\d)(?P<Y>\d{4})-(?P<m>\d\d)-(?P<d>\d\d)[T_ ](?!00(?!00)\d)(?P<H>\d\d)[-:.h]?(?P<M>\d\d)(?![-:.]?\d)"
+        + _HALF_DAY,
     )
 ]
+# Six bare digits may be a count or a date, unless they are a full minute and all the digits of the name.
 _DATED_FOLDER = re.compile(
-    rf"(?:^|/)(?P<Y>\d{{4}})[-/]?(?P<m>\d\d)[-/]?(?P<d>\d\d)/(?!0000\d[1-9]){_TIME}{_OFFSET}[^/]*$", re.ASCII
+    r"(?:^|/)(?P<Y>\d{4})[-/]?(?P<m>\d\d)[-/]?(?P<d>\d\d)/(?=\d\d?\D|(?!000[1-9])\d{4}00\D*$)"
+    rf"{_TIME}{_OFFSET}[^/\d]*$",
+    re.ASCII,
 )
 _POSITION = re.compile(r"[\[_ ]([-+]?\d{1,2}\.\d{3,9})(?:[ _]|(?=[-+]))([-+]?\d{1,3}\.\d{3,9})(?:[-+\]_]|$)")
 _LIKE_A_TIME = re.compile(r"\d{6}\D{1,3}\d{4}|\d{10}|\d\d?\D\d\d?\D\d{2,4}\D{1,3}\d\d")
@@ -58,9 +66,13 @@ def read_name(path: str) -> tuple[Clock | None, str, tuple[str, str] | None]:
         return None, "", None
     for found in (found for pattern in _NAMES for found in pattern.finditer(stem)):
         if clock := _clock(found):
+            # A second time may be the recording's end. If it is not, either could be the start.
+            others = filter(None, map(_clock, found.re.finditer(stem, found.end())))
+            if any(abs(other.time - clock.time) > timedelta(days=1) for other in others):
+                return None, "", None
             place = _POSITION.search(stem, found.end())
             recorder = stem.partition(".")[0] if "y" in found.re.groupindex else stem[: found.start()]
-            return clock, recorder.strip("_- "), (place[1], place[2]) if place else None
+            return clock, recorder.strip("_-. "), (place[1], place[2]) if place else None
     dated = _DATED_FOLDER.search(f"{folder}/{stem}")
     return _clock(dated) if dated else None, "", None
 
@@ -109,6 +121,8 @@ def _clock(found: re.Match[str]) -> Clock | None:
     # In `..._060000-0700`, the tail is as likely the end of the hour as an offset.
     offset = fields.get("z", "")
     offset = "" if offset.startswith("-") and "T" not in found[0] else offset.lstrip("_(")
+    if fields.get("p") and 1 <= int(fields["H"]) <= 12:
+        fields["H"] = str(int(fields["H"]) % 12 + 12 * (fields["p"].upper() == "PM"))
     year = fields.get("Y") or f"20{fields['y']}"
     return clock_of(
         [year, *(fields[code] for code in "mdHM"), fields.get("S", "0"), fields.get("f", "")], offset, FROM_NAME

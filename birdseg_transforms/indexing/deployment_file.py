@@ -26,6 +26,7 @@ _HEADINGS = {
 # The limit in degrees, and the letters of the two hemispheres.
 _AXES = {"latitude": (90, "N", "S"), "longitude": (180, "E", "W")}
 _ANGLE = re.compile(r"([A-Z]?)\s*(.+?)\s*[°º]?\s*([A-Z]?)", re.IGNORECASE)
+_NO_ENTRY = re.compile(r"# .*|```|total:?", re.IGNORECASE)
 _HOURS = re.compile(r"[-+]?\d{1,2}([.,](0|5|75))?")
 
 
@@ -53,7 +54,7 @@ def _table(text: str) -> tuple[Row, list[Row]]:
     header, delimiter = max(usable, key=lambda one: len({*_columns(one[0]).values()}))
     rows = split_rows("\n".join(lines[header.line :]), delimiter, header.line + 1)
     is_data = (
-        row for row in rows if not row.cells[0].startswith("# ") and list(map(one_line, row.cells)) != header.cells
+        row for row in rows if not _NO_ENTRY.fullmatch(row.cells[0]) and list(map(one_line, row.cells)) != header.cells
     )
     return header, list(is_data)
 

@@ -43,10 +43,14 @@ Found = Iterable[tuple[StoredFile, str | None]]
 
 
 class Source(NamedTuple):
-    """A share of the listing for one worker: one input, or some entries of a manifest."""
+    """A share of the listing for one worker: one input, or some entries of a manifest.
+
+    One that `has_company` is not the only input of its run.
+    """
 
     urls: Sequence[str]
     from_manifest: bool = False
+    has_company: bool = False
 
 
 def as_texts(inputs: Url | Iterable[Url]) -> list[str]:
@@ -77,9 +81,9 @@ def files_of(source: Source, passed_over: Counter[str] | None = None) -> Iterato
     """A listed recording that cannot be examined is included, so that it is reported. Other files are counted."""
     counts = Counter[str]() if passed_over is None else passed_over
     if not source.from_manifest:
-        return chain.from_iterable(_chosen(_match(url), counts) for url in source.urls)
+        return chain.from_iterable(_chosen(_match(url), counts, source.has_company) for url in source.urls)
     found = concurrently(_match_entry, source.urls, remote=not all(map(is_local, source.urls)))
-    return chain.from_iterable(_chosen(own, counts) for own in found)
+    return chain.from_iterable(_chosen(own, counts, source.has_company) for own in found)
 
 
 def require_recordings(urls: Sequence[str]) -> None:
@@ -98,9 +102,9 @@ def require_recordings(urls: Sequence[str]) -> None:
     )
 
 
-def _chosen(found: Found, passed_over: Counter[str]) -> Iterator[StoredFile]:
+def _chosen(found: Found, passed_over: Counter[str], has_others: bool) -> Iterator[StoredFile]:
     """Clips that `export` cut from the archive would count twice. They are taken only where there is nothing else."""
-    clips, has_others = [], False
+    clips = []
     for file, kind in found:
         if kind:
             is_lakes = "/_birdseg/" in file.uri or PART_FILE.fullmatch(file_name(file.uri))

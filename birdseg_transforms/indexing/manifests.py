@@ -16,11 +16,10 @@ MAX_MANIFEST_BYTES = 1 << 30
 _SAMPLE_LINES = 1000
 _SAMPLE_FOLDERS = 20
 _HEADING = re.compile(
-    r"(audio|sound|full|input)?[ _]?(file|folder|directory|path|ur[il]|recording|name|total)s?[ _]?(name|path)?s?:?",
+    r"(audio|sound|full|input)?[ _]?(file|folder|directory|path|ur[il]|recording|name)s?[ _]?(name|path)?s?:?",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[\w.-]+")
-_COMMENT = re.compile(r"\s*#(?!\d)")
+_COMMENT = re.compile(r"\s*(#(?!\d)|```)")
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:[\\/]|[A-Za-z][A-Za-z0-9+.-]+://")
 _PATH_LIKE = re.compile(r"\S[/\\]|\*")
 
@@ -53,21 +52,26 @@ def read_manifest(file: StoredFile, names_audio: Callable[[str], bool]) -> Itera
             delimiter, column = _layout(sample, names_audio, spreadsheet=spreadsheet)
         else:
             delimiter, column = _layout(sample[:_SAMPLE_FOLDERS], names_folder, spreadsheet=spreadsheet)
-        entries = ("".join(cells[column : column + 1]) for cells in _rows(lines, delimiter))
+        entries = ("".join(cells[column : column + 1]) for cells in _rows(lines, delimiter, strict=True))
         head = list(islice(entries, _SAMPLE_LINES))
         first = next((number for number, one in enumerate(head) if is_surely_entry(one)), len(head))
-        titled = _without_titles(head[:first], is_table=bool(delimiter) or spreadsheet)
-        for entry in chain(titled, head[first:], entries):
-            if entry and (not _HEADING.fullmatch(entry) or names_folder(entry)):
+        header = _header_among(head[:first], is_table=bool(delimiter))
+        # Tables that were pasted together repeat their header.
+        no_entries = {"", "total", *(one.lower() for one in head[header : header + 1] if header >= 0)}
+        for entry in chain(head[header + 1 :], entries):
+            if entry.lower() not in no_entries or names_folder(entry):
                 yield url_of(entry)
     except csv.Error as error:
-        raise BirdsegError(f"{file.uri} is not a list of recordings: {error}") from error
+        raise BirdsegError(
+            f"{file.uri} is not a list of recordings, or a quotation mark is not closed: {error}"
+        ) from error
 
 
-def _without_titles(lines: list[str], *, is_table: bool) -> list[str]:
-    """The lines before the first sure entry that follow a known header. Without one, the single words count."""
-    headers = [number for number, line in enumerate(lines) if _HEADING.fullmatch(line)]
-    return lines[headers[0] + 1 :] if headers else [line for line in lines if _WORD.fullmatch(line)][is_table:]
+def _header_among(lines: list[str], *, is_table: bool) -> int:
+    """The place of the header, or -1. Above it are titles. A table has one, whatever it calls its columns."""
+    known = (number for number, line in enumerate(lines) if _HEADING.fullmatch(line))
+    filled = [number for number, line in enumerate(lines) if line]
+    return next(known, filled[-1] if filled and is_table else -1)
 
 
 def _layout(lines: list[str], is_entry: Callable[[str], bool], *, spreadsheet: bool) -> tuple[str | None, int]:
@@ -90,7 +94,10 @@ def _layout(lines: list[str], is_entry: Callable[[str], bool], *, spreadsheet: b
     return best, ranks[best][2]
 
 
-def _rows(lines: Iterable[str], delimiter: str | None) -> Iterator[list[str]]:
+def _rows(lines: Iterable[str], delimiter: str | None, *, strict: bool = False) -> Iterator[list[str]]:
     if delimiter:
-        return ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    return ([line[1:-1] if line[0] == line[-1] in "\"'" else line] for line in map(str.strip, lines))
+        return (
+            [cell.strip() for cell in row]
+            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        )
+    return ([line[1:-1] if line[0] + line[-1] in ('""', "''", "<>") else line] for line in map(str.strip, lines))

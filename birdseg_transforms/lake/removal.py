@@ -17,9 +17,8 @@ from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.staging import others_staged
 from birdseg_transforms.lake.writing import steps_to_record, writing
 from birdseg_transforms.storage import Unavailable, delete, exists, is_local
-from birdseg_transforms.storage.credentials import HASH_FIELD
 from birdseg_transforms.storage.readers import concurrently
-from birdseg_transforms.storage.uris import container_of
+from birdseg_transforms.storage.uris import WEB_SCHEMES, container_of, split_scheme
 
 
 def remove_model(lake: Lake, name: str, *, dry_run: bool = False) -> tuple[Model, int]:
@@ -88,8 +87,8 @@ def _published(lake: Lake, *, dry_run: bool) -> Iterator[Publisher | None]:
 
 
 def _may_exist(uri: str) -> bool:
-    """Without the query that the lake did not keep, a server's answer says nothing."""
+    """Without the query that the lake did not keep, a web server's answer says nothing."""
     try:
-        return HASH_FIELD in uri or exists(uri)
+        return split_scheme(uri)[0] in WEB_SCHEMES or exists(uri)
     except Unavailable:
         return True

@@ -19,10 +19,12 @@ _NAMING_FIELD = re.compile(
 )
 # Fields that grant access, and may differ from night to night. They leave no trace.
 _GRANTING_FIELD = re.compile(
-    r"(x-goog-.*|x-amz-.*|temp_url_.*|expires|googleaccessid|awsaccesskeyid|key-pair-id|policy|s[eprstv]|spr|sip|srt|ss"
-    r"|sk(oid|tid|[tesv])|pwd?|[^=]*(sig|signature|token|auth|secret|pass|password|passwd|api.?key))(=|$)",
+    r"(x-goog-.*|x-amz-.*|temp_url_.*|expires|googleaccessid|awsaccesskeyid|key-pair-id|policy|pwd"
+    r"|[^=]*(sig|signature|token|auth|secret|password|passwd|api.?key))(=|$)",
     re.IGNORECASE,
 )
+# The same, but only beside `sig`: these are Azure's.
+_SIGNED_FIELD = re.compile(r"(s[eprstv]|spr|sip|srt|ss|sk(oid|tid|[tesv]))=")
 
 # By scheme and host. A lake's own URIs leave the login out, so it is looked up here.
 _logins: dict[tuple[str, str], str] = {}
@@ -46,7 +48,11 @@ def login_for(scheme: str, host: str) -> str:
 
 def stored_query(query: str) -> str:
     """A field of unknown meaning may be a secret or may name the file, so only its hash is kept."""
-    fields = [field for field in query.split("&") if field and not _GRANTING_FIELD.match(field)]
+    given = re.split("[&?;]", query)
+    is_signed = any(field.startswith("sig=") for field in given)
+    fields = [
+        one for one in given if one and not (_GRANTING_FIELD.match(one) or (is_signed and _SIGNED_FIELD.match(one)))
+    ]
     named = [field for field in fields if _NAMING_FIELD.match(field)]
     if unknown := "&".join(sorted(field for field in fields if field not in named)):
         named.append(f"{HASH_FIELD}={hashlib.sha256(unknown.encode(errors='replace')).hexdigest()[:16]}")

@@ -6,7 +6,6 @@ fsspec's own classes for these log in once for each thread, never notice a stall
 import ftplib
 import io
 import os
-import posixpath
 import stat
 import threading
 from collections import defaultdict
@@ -70,20 +69,20 @@ class _SessionStore(RemoteStore):
 
     def _put(self, uri: str, content: bytes | str) -> None:
         path = self._path(uri)
-        self._make_folder(posixpath.dirname(path))
+        self._make_folders(uri.rpartition("/")[0])
         with io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as file:
             self._replace(path, file, unfinished_beside(path))
 
-    def _make_folder(self, path: str) -> None:
-        if path != "/" and not self._is_there(path):
-            self._make_folder(posixpath.dirname(path))
-            with suppress(OSError, ftplib.error_perm):  # Another process may just have made it.
-                self.fs.mkd(path) if isinstance(self.fs, ftplib.FTP) else self.fs.mkdir(path)
-
-    def _is_there(self, path: str) -> bool:
+    def _make_folders(self, uri: str) -> None:
         with suppress(FileNotFoundError, ftplib.error_perm):
-            return bool(self._info(f"ftp://host{path}"))
-        return False
+            if self._path(uri) == "/" or self._info(uri):
+                return
+        self._make_folders(uri.rpartition("/")[0])
+        with suppress(OSError, ftplib.error_perm):  # Another process may just have made it.
+            self._make_folder(self._path(uri))
+
+    def _make_folder(self, path: str) -> None:
+        raise NotImplementedError
 
     def _log_in(self) -> Any:
         raise NotImplementedError
@@ -134,7 +133,8 @@ class SftpStore(_SessionStore):
         for entry in self.fs.listdir_attr(self._path(uri)):
             with suppress(FileNotFoundError):
                 info = self._info(f"{uri}/{entry.filename}") if stat.S_ISLNK(entry.st_mode) else _sftp_info(entry)
-                entries += [(entry.filename, info)] * (info["type"] == "file" or not stat.S_ISLNK(entry.st_mode))
+                if info["type"] == "file" or not stat.S_ISLNK(entry.st_mode):
+                    entries.append((entry.filename, info))
         return entries
 
     def _get(self, uri: str, start: int | None, end: int | None) -> bytes:
@@ -142,6 +142,9 @@ class SftpStore(_SessionStore):
             size = file.stat().st_size
             start, end = min(start or 0, size), min(end or size, size)
             return b"".join(file.readv([(start, end - start)])) if end > start else b""
+
+    def _make_folder(self, path: str) -> None:
+        self.fs.mkdir(path)
 
     def _replace(self, path: str, content: BinaryIO, unfinished: str) -> None:
         self.fs.putfo(content, unfinished)
@@ -182,10 +185,16 @@ class FtpStore(_SessionStore):
             connection.makefile("rb") as file,
         ):
             data: bytes = file.read(-1 if end is None else end - (start or 0))
-        # The server calls a transfer that was ended early a failure.
-        with suppress(*[ftplib.error_temp] * (len(data) == (end or -1) - (start or 0))):
+        try:
             self.fs.voidresp()
+        except ftplib.error_temp:
+            # The server also calls a transfer a failure when the client has all that it wanted, and ends it.
+            if end is None or len(data) < end - (start or 0):
+                raise
         return data
+
+    def _make_folder(self, path: str) -> None:
+        self.fs.mkd(path)
 
     def _replace(self, path: str, content: BinaryIO, unfinished: str) -> None:
         self.fs.storbinary(f"STOR {unfinished}", content)

@@ -20,6 +20,7 @@ AZURE_SCHEMES = ("abfs", "abfss", "az")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _MEMBER = re.compile(r"(tar|zip)://(.*?)::((?:[A-Za-z][A-Za-z0-9+.-]+://|/).*)", re.DOTALL)
 _CHAIN = re.compile(r"(\w+)::\w+://")
+_MISTYPED_URL = re.compile(r"\b(https?|s?ftp):/|\.\w+\?\w+=", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"\b(?!file:|tar:|zip:)([A-Za-z][A-Za-z0-9+.-]+)://([^\s'\"]+)")
 _ESCAPES_WITH_MEANING = re.compile(r"%(25|23|3F|2F)", re.IGNORECASE)
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
@@ -35,6 +36,9 @@ def canonical_uri(url: Url) -> str:
     if scheme == "file":
         if chain := _CHAIN.match(text):
             raise BirdsegError(f"a URL cannot begin with {chain[1]}:: here: give the plain URL that follows it")
+        # The text is not shown, as it may hold a secret.
+        if _MISTYPED_URL.search(rest) and not os.path.lexists(rest):
+            raise BirdsegError("a path looks like a mistyped URL: begin it with the scheme, as in https://host/a.wav")
         return local_uri(follow_links(os.path.expanduser(re.sub("^localhost/", "/", rest) if "://" in text else rest)))
     rest = _split_login(scheme, rest)[1]
     if scheme in WEB_SCHEMES:

@@ -37,7 +37,7 @@ class MatchRecordings(beam.PTransform[Any, Any]):
             require_no_credentials(self._inputs, urls.pipeline.options)
             require_visible(self._inputs, urls.pipeline.options)
             urls = urls | beam.Impulse() | "Check" >> beam.FlatMap(_checked, input_urls(self._inputs))
-        sources = urls | "ReadManifests" >> beam.FlatMap(_keyed_sources, not self._inputs) | Spread()
+        sources = urls | "ReadManifests" >> beam.FlatMap(_keyed_sources, len(self._inputs)) | Spread()
         if self._for_index:
             return sources | "List" >> beam.FlatMap(_listing)
         keyed = sources | "List" >> beam.FlatMap(_keyed_recordings)
@@ -49,12 +49,12 @@ def _checked(_: bytes, urls: list[str]) -> list[str]:
     return urls
 
 
-def _keyed_sources(url: Any, as_entry: bool) -> Iterator[tuple[int, Source]]:
+def _keyed_sources(url: Any, named_inputs: int) -> Iterator[tuple[int, Source]]:
     """A `Recording` stands for its URL."""
     for source in sources_of(
-        input_urls((url.access_url or url.uri) if hasattr(url, "uri") else url)[0], as_entry=as_entry
+        input_urls((url.access_url or url.uri) if hasattr(url, "uri") else url)[0], as_entry=not named_inputs
     ):
-        yield zlib.crc32(source.urls[0].encode()), source
+        yield zlib.crc32(source.urls[0].encode()), source._replace(has_company=named_inputs > 1)
 
 
 def _listing(source: Source) -> Iterator[Any]:

@@ -87,6 +87,40 @@ def test_a_joined_file_may_change_its_rate():
     assert samples.shape == (pytest.approx(9 * RATE, rel=0.03), 1)
 
 
+def mp3_of(seed, rate=RATE, *, indexed=True):
+    content = encoded(birdsong(seed, 20), "MP3", rate=rate, bitrate_mode="CONSTANT", compression_level=0.5)
+    return content if indexed else content[content.index(content[:2], content.index(b"Info") + 150) :]
+
+
+def picture_tag(size=60_000):
+    return b"ID3\3\0\0" + bytes(size >> shift & 0x7F for shift in (21, 14, 7, 0)) + np.random.default_rng(0).bytes(size)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.parametrize(
+    ("between", "rate"),
+    [(picture_tag(), RATE), (b"TAG" + bytes(125), RATE), (b"", 2 * RATE)],
+    ids=["picture", "old tag", "other rate"],
+)
+def test_what_lies_between_joined_mp3_files_is_no_sound(between, rate, indexed):
+    content = 2 * picture_tag(500) + mp3_of(1, indexed=indexed) + between + mp3_of(2, rate, indexed=indexed)
+    samples, audio = decode(content, "a.mp3")
+    assert (len(samples) / RATE, audio.problem) == (pytest.approx(20 + 20 * RATE / rate, abs=0.3), None)
+
+
+def test_a_file_that_was_joined_to_a_cut_one_is_read():
+    samples, _ = decode(mp3_of(1)[: len(mp3_of(1)) // 2] + mp3_of(2), "a.mp3")
+    assert len(samples) / RATE == pytest.approx(30, abs=0.3)
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac"])
+def test_after_a_hole_in_untimed_frames_the_offsets_are_about_true(name):
+    content = bytearray(mp3_of(1) + mp3_of(2) if name == "a.mp3" else transcoded(name, birdsong(2, 40)))
+    content[len(content) // 4 : len(content) // 3] = bytes(len(content) // 3 - len(content) // 4)
+    samples, audio = decode(bytes(content), name)
+    assert (len(samples) / RATE, "missing" in audio.problem) == (pytest.approx(40, abs=0.4), True)
+
+
 def test_after_missing_ogg_pages_the_offsets_are_true():
     content = encoded(birdsong(1, 40), "OGG", rate=RATE)
     pages = [page.start() for page in re.finditer(b"OggS", content)]
@@ -96,7 +130,7 @@ def test_after_missing_ogg_pages_the_offsets_are_true():
     assert onsets_s(samples)[-10:] == pytest.approx(song_starts_s(1, 40)[-10:], abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["a.wv", "a.wma"])
+@pytest.mark.parametrize("name", ["a.wv", "a.wma", "a.webm"])
 def test_a_file_cut_short_is_partial(name):
     content = transcoded(name, birdsong(1, 20))
     samples, audio = decode(content[: len(content) // 2], name)

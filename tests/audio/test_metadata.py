@@ -88,6 +88,10 @@ def test_a_longitude_that_may_have_lost_its_sign_is_left_out():
         ("20260501_063000_Dawn _-1.4763 178.8986_.wav", None, None, (-1.4763, 178.8986)),
         ("20260501_063000Z_+40.1213-075.0015+2.79CRSWGS_84.flac", 0, None, (40.1213, -75.0015)),
         ("2026_05_01 06_30_00 wren.wav.gz", None, None, None),
+        ("2026-05-01 at 6.30.00 AM.m4a", None, None, None),
+        ("AMAR394.20260501T063000Z.wav", 0, "AMAR394", None),
+        ("20260501_063000_UTC+2.wav", 2 * HOUR, None, None),
+        ("20260501_063000_20260501_073000.wav", None, None, None),
         ("site/2026-05-01/06-30-00.wav", None, None, None),
         ("2026/05/01/063000.wav", None, None, None),
     ],
@@ -108,7 +112,9 @@ def test_a_member_of_a_container_is_dated_by_its_own_name():
         "WISPR_230504_195202.wav",
         "010524_063000.wav",
         "2026-05-01_0007.wav",
-        "20260501/000012.wav",
+        "20260501/000010.wav",
+        "20260501/230504_195202.wav",
+        "a_20260401_120000_20260501_063000.wav",
         "20260501_063000_00012.500s.wav",
         "dawn.wav",
         "19700101_000512.WAV",
@@ -140,6 +146,13 @@ def test_a_pattern_reads_any_path(path, pattern):
 def test_a_pattern_that_gives_no_time_is_refused(pattern):
     with pytest.raises(BirdsegError, match="--time-pattern"):
         clock_by_pattern("a.wav", pattern)
+
+
+@pytest.mark.parametrize(
+    "path", ["2026-05-01 06.30.00 PM.wav", "2026-05-01 06.30 pm.wav", "2026-05-01/06-30-00 PM.wav"]
+)
+def test_the_afternoon(path):
+    assert read_metadata(path, {}).clock.time == CLOCK.replace(hour=18)
 
 
 def test_the_position_that_was_set_on_a_song_meter():

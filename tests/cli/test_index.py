@@ -141,6 +141,7 @@ def test_what_is_passed_over_is_counted_and_exported_clips_count_once(archive, t
     summary = json.loads(birdseg("index", archive, "--output", lake, "--json"))
     assert summary["passed_over"] == {"exported clips": clips, ".txt": 2, ".csv": 1, ".jpg": 1, "system files": 1}
     assert summary["lake"]["recordings"] == 5
+    assert "0 new" in birdseg("index", archive / "north", archive / "clips", "--output", lake)
     alone = json.loads(birdseg("index", archive / "clips", "--output", tmp_path / "own", "--timezone=UTC", "--json"))
     assert (alone["lake"]["recordings"], alone["lake"]["timed"]) == (clips, 0)
 

@@ -18,7 +18,8 @@ def read(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize(
     "text",
     [
-        'deployment,site,timezone,latitude,longitude\nnörth,"Fen, upper",Europe/Paris,48.125,-2.5\n007,,UTC+05:30,,\n',
+        'deployment,site,timezone,latitude,longitude\nnörth,"Fen, upper",Europe/Paris,48.125,-2.5\n'
+        "007,,UTC+05:30,,\nTotal\n",
         "sep=;\r\nDeployment ID;Site;Time zone;Lat;Long\r\n"
         "nörth;Fen, upper;europe/paris;48,125;-2,5\r\n007;;5,5;;\r\n;;;;",
         "Survey 2026\n\nFolder\tTZ\tLongitude (°)\tLatitude (°)\tLocation\n"

@@ -93,6 +93,17 @@ def test_a_table_may_list_folders(top, text):
     assert names(top, top / "list.csv") == ["other/f.wav", "site/deep/c.mp3"]
 
 
+def test_no_line_of_a_plain_list_is_taken_for_a_title_or_a_header(top):
+    (top / "list.csv").write_text("North Fenn\nsite/deep\nrecordings\n")
+    assert names(top, top / "list.csv") == ["North Fenn/", "recordings/", "site/deep/c.mp3"]
+
+
+def test_a_stray_quotation_mark_swallows_no_line(top):
+    (top / "list.csv").write_text('file,notes\nsite/été.flac,"5 m up\nsite/deep/c.mp3,ok\n')
+    with pytest.raises(BirdsegError, match="quotation mark"):
+        names(top, top / "list.csv")
+
+
 def test_a_long_manifest_is_shared_out_and_keeps_what_is_missing(top, monkeypatch):
     monkeypatch.setattr(inputs, "ENTRIES_PER_SOURCE", 2)
     (top / "list.txt").write_text("a [1].WAV\ngone.wav\nsite/deep\nsite/dep\n")

@@ -1,5 +1,6 @@
 import pytest
 
+from birdseg_transforms import BirdsegError
 from birdseg_transforms.storage import canonical_uri, file_name, path_of
 from birdseg_transforms.storage.uris import access_url, without_secrets
 
@@ -52,7 +53,9 @@ def test_a_link_is_its_target_unless_that_has_lost_the_name(tmp_path):
     assert file_name(canonical_uri(tmp_path / "named.wav")) == "named.wav"
 
 
-@pytest.mark.parametrize("field", ["password=", "key=", "api_key=", "temp_url_sig=", "tempauth=", "open_sesame=", ""])
+@pytest.mark.parametrize(
+    "field", ["password=", "key=", "api_key=", "temp_url_sig=", "tempauth=", "open_sesame=", "dl=1?token=", ""]
+)
 def test_a_query_is_never_stored_or_shown(field):
     url = f"https://host.example/a.wav?{field}hunter2"
     assert "hunter2" not in canonical_uri(url) + without_secrets(f"cannot read '{url}': sorry")
@@ -60,5 +63,16 @@ def test_a_query_is_never_stored_or_shown(field):
     assert access_url(url) == url
 
 
-def test_files_that_differ_only_in_their_query_stay_distinct():
-    assert len({canonical_uri(f"https://host.example/get?key={name}&token=1") for name in "ab"}) == 2
+@pytest.mark.parametrize(
+    "text",
+    [" https://me:hunter2@host.example/a.wav", "https:/me:hunter2@host.example/a", "host.example/a.wav?key=hunter2"],
+)
+def test_a_mistyped_url_is_refused_and_not_shown(text):
+    with pytest.raises(BirdsegError, match="mistyped URL") as raised:
+        canonical_uri(text)
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("field", ["key", "st", "pass"])
+def test_files_that_differ_only_in_their_query_stay_distinct(field):
+    assert len({canonical_uri(f"https://host.example/get?{field}={name}&token=1") for name in "ab"}) == 2
