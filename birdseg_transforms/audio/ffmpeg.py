@@ -19,8 +19,6 @@ _OPTIONS = {"format_whitelist": "mov,aac,asf,wv,amr,ogg,mp3,matroska,avi,mpegts,
 # The others guess their length from their bit rate, or state that of their last link.
 _STATE_THEIR_LENGTH = ("mov", "asf", "wv")
 _MATROSKA_END = re.compile(r"(\d{1,6}):(\d\d):(\d\d)")
-# Their frames carry no time.
-_UNTIMED = ("mp3", "aac")
 _LONGEST_PACKET_BYTES = 4096
 _SLACK_S = 1
 _JITTER_S = 0.1
@@ -130,7 +128,7 @@ class FfmpegDecoder:
     def _decoded(self) -> Iterator[tuple[Any, float | None]]:
         """Each frame with its time."""
         try:
-            if self._format in _UNTIMED:
+            if self._format == "mp3":
                 yield from self._timed_by_size()
                 return
             for packet in self._container.demux(self._stream):
@@ -142,15 +140,10 @@ class FfmpegDecoder:
             self.problem = f"damaged or cut short: {getattr(error, 'strerror', 'its format changes')}"
 
     def _timed_by_size(self) -> Iterator[tuple[Any, float]]:
-        """Bytes that give no sound count as time, at the mean bit rate. The tags between joined files do not."""
-        decoded_s, lost_s, decoded_bytes, lost_bytes, tag_left, end = 0.0, 0.0, 0, 0, 0, 0
+        """MP3 frames carry no time. Bytes that give no sound count at the mean bit rate, unless they are tags."""
+        decoded_s, lost_s, decoded_bytes, lost_bytes, tag_left = 0.0, 0.0, 0, 0, 0
         for packet in self._container.demux(self._stream):
             data = bytes(packet)
-            # The reader of AAC passes over tags and damage by itself.
-            if self._format == "aac" and packet.pos is not None:
-                if end and packet.pos > end and self._file.read_at(end, 3) not in (b"ID3", b"TAG", b"APE"):
-                    lost_bytes += packet.pos - end
-                end = packet.pos + len(data)
             if tag_left > 0:
                 tag_left -= len(data)
                 continue

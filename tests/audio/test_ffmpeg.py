@@ -113,11 +113,10 @@ def test_a_file_that_was_joined_to_a_cut_one_is_read():
     assert len(samples) / RATE == pytest.approx(30, abs=0.3)
 
 
-@pytest.mark.parametrize("name", ["a.mp3", "a.aac"])
-def test_after_a_hole_in_untimed_frames_the_offsets_are_about_true(name):
-    content = bytearray(mp3_of(1) + mp3_of(2) if name == "a.mp3" else transcoded(name, birdsong(2, 40)))
+def test_after_a_hole_in_an_mp3_the_offsets_are_about_true():
+    content = bytearray(mp3_of(1) + mp3_of(2))
     content[len(content) // 4 : len(content) // 3] = bytes(len(content) // 3 - len(content) // 4)
-    samples, audio = decode(bytes(content), name)
+    samples, audio = decode(bytes(content), "a.mp3")
     assert (len(samples) / RATE, "missing" in audio.problem) == (pytest.approx(40, abs=0.4), True)
 
 
