@@ -14,6 +14,7 @@ MAX_TAG_BYTES = 1 << 20
 _EXTENSIBLE = 0xFFFE
 _UNKNOWN_SIZE = 0xFFFF_FFFF
 _MAX_TAIL_BYTES = 1 << 16
+_MAX_PADDING_BYTES = 16 << 20
 _CHUNK_ID = re.compile(rb"[A-Za-z_][\w ]{3}")
 _AFTER_CHUNK = re.compile(rb"\0*\Z|[\0 ]?(%s|ID3|TAG)" % _CHUNK_ID.pattern)
 _TAG_ID = re.compile(rb"guan|wamd|LIST")
@@ -102,7 +103,8 @@ class Riff:
         return offset if offset == self._file_size or (offset > end and self._is_chunk(offset)) else None
 
     def _after_zeros(self, offset: int) -> int:
-        while block := self._read(offset, _MAX_TAIL_BYTES):
+        limit = offset + _MAX_PADDING_BYTES
+        while offset < limit and (block := self._read(offset, _MAX_TAIL_BYTES)):
             if rest := block.lstrip(b"\0"):
                 return offset + len(block) - len(rest)
             offset += len(block)

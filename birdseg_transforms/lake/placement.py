@@ -104,11 +104,9 @@ class Placement:
 
     def renew_default(self) -> None:
         """What all deployments share, those with only a listed zone aside. Where they differ, nothing is guessed."""
-        timings = {name: self.timing_of(name, Timing()) for name in self._timings.keys() | self.asked}
-        zones = {timing[:2] for name, timing in timings.items() if timing.timezone or not timing.listed_timezone} or {
-            self.default[:2]
-        }
-        patterns = {timing.time_pattern for timing in timings.values()} or {self.default.time_pattern}
+        timings = [self.timing_of(name, Timing()) for name in self._timings.keys() | self.asked]
+        zones = {one[:2] for one in timings if one.timezone or not one.listed_timezone} or {self.default[:2]}
+        patterns = {one.time_pattern for one in timings} or {self.default.time_pattern}
         name, forced = zones.pop() if len(zones) == 1 else (None, False)
         self.default = Timing(name, forced, None, patterns.pop() if len(patterns) == 1 else None)
 
@@ -132,7 +130,7 @@ class Placement:
     def place(self, row: Row) -> Row:
         """The columns that say where and when."""
         deployment, timing, clock = self._read(row)
-        if offset_varies(timing.zone_name) and _is_corrected(row):
+        if clock and offset_varies(timing.zone_name) and _is_corrected(row):
             timing = timing._replace(
                 zone_offset_s=offset_at(_zone_named(timing.zone_name), self._corrected_began[deployment])
             )

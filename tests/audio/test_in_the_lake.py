@@ -65,7 +65,7 @@ def test_nothing_is_invented(lake, name):
 
 def test_only_the_damaged_are_not_ok(lake):
     troubled = {name: row["status"] for name, row in recordings_by_name(lake).items() if row["status"] != "ok"}
-    assert troubled == {"unfinished.wav": "partial", "3 Hz.wav": "failed"}
+    assert troubled == {"unfinished.wav": "partial", "3 Hz.wav": "failed", "all nan.wav": "failed"}
 
 
 def test_a_triggered_audiomoth_gives_true_times(lake):

@@ -1,12 +1,13 @@
 """Models that release 0.1 wrote from the first six songs of `recording`, with the ids and rows that it gave."""
 
+import itertools
 import json
 from dataclasses import astuple
 from pathlib import Path
 
 import pytest
 
-from birdseg_transforms import Dictionary, TemplateBank
+from birdseg_transforms import BirdsegError, Dictionary, TemplateBank
 from tests.released.recording import RATE, recording
 
 FOLDER = Path(__file__).parent / "0.1"
@@ -33,3 +34,15 @@ def test_keeps_its_id_and_format_when_saved_again(name):
     model = load(name)
     copy = type(model).from_bytes(model.to_bytes())
     assert (model.id, copy.id, copy.file.version) == (WRITTEN[name]["id"], WRITTEN[name]["id"], 1)
+
+
+def test_a_flipped_bit_in_the_directory_of_a_model_is_one_line():
+    whole = (FOLDER / "paper.dictionary").read_bytes()
+    refusals = []
+    for offset, bit in itertools.product(range(whole.index(b"PK\1\2"), len(whole)), (1, 0x80)):
+        try:
+            Dictionary.from_bytes(whole[:offset] + bytes([whole[offset] ^ bit]) + whole[offset + 1 :])
+        except BirdsegError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all(refusal.isprintable() for refusal in refusals)
