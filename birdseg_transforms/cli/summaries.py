@@ -62,7 +62,7 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     if indexed["recordings"]:
         yield f"Indexed {totals_text(indexed)}"
         yield f"Took {duration_text(elapsed_s)}, {indexed['audio_s'] / elapsed_s:,.0f} times real time"
-    if indexed != lake:
+    if totals_text(indexed) != totals_text(lake) or not indexed["recordings"]:
         yield f"The lake holds {totals_text(lake)}"
     if summary["updated"]:
         yield f"Gave {counted(summary['updated'], 'earlier recording')} a new time or deployment"
