@@ -58,7 +58,7 @@ class FfmpegDecoder:
         comment = {name.lower(): text for name, text in (self._stream.metadata | self._container.metadata).items()}.get(
             "comment", ""
         )
-        return {"comment": comment.encode(errors="replace")}
+        return {"comment": comment.encode(errors="surrogateescape")}
 
     def read(self, first_frame: int, count: int) -> Samples:
         if first_frame < self._position:
@@ -83,9 +83,7 @@ class FfmpegDecoder:
         self._file.seek(0)
         try:
             with self._file.raising_faults():
-                self._container: Any = av.open(
-                    cast(io.RawIOBase, self._file), "r", options=_OPTIONS, metadata_errors="replace"
-                )
+                self._container: Any = av.open(cast(io.RawIOBase, self._file), "r", options=_OPTIONS)
         except av.FFmpegError as error:
             is_mpeg_4 = self._file.read_at(4, 4) == b"ftyp"
             cause = "its index is missing, as when a recording is cut short" if is_mpeg_4 else error.strerror

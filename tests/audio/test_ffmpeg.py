@@ -60,6 +60,14 @@ def test_songs_are_where_they_were(name):
             )
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm():
+    content = transcoded("a.m4a", birdsong(1, 8))
+    samples, audio = decode(content.replace(b"Lavf", b"L\xe4vf"), "a.m4a")
+    assert b"Lavf" in content
+    assert audio.problem is None
+    np.testing.assert_array_equal(samples, decode(content, "a.m4a")[0])
+
+
 @pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
 def test_ogg_gives_the_samples_of_libsndfile(subtype):
     content = encoded(np.column_stack([birdsong(1), birdsong(2)]), "OGG", subtype, RATE)
