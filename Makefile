@@ -57,6 +57,7 @@ test-image: .venv/with-dev build/debian ## Build the image on stand-in bases, an
 bench: .venv/with-bench ## Time birdseg and its peers
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.nights
+	$(BIN)/python -m benchmarks.queries
 
 bench-accuracy: .venv/with-bench ## Score birdseg and its peers on CORPUS
 	$(need_corpus)

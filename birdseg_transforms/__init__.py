@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from birdseg_transforms.errors import BirdsegError
     from birdseg_transforms.phrases.bank import TemplateBank
+    from birdseg_transforms.queries.discovering import discover
+    from birdseg_transforms.queries.searching import search
     from birdseg_transforms.segmentation.dictionary import Dictionary
     from birdseg_transforms.transforms import (
         AnalyseRecordings,
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
         MatchRecordings,
         OpenLake,
         Publish,
+        SearchLake,
         SegmentVocalizations,
     )
 
@@ -28,11 +31,20 @@ __all__ = [
     "MatchRecordings",
     "OpenLake",
     "Publish",
+    "SearchLake",
     "SegmentVocalizations",
     "TemplateBank",
+    "discover",
+    "search",
 ]
 
-_OUTSIDE_BEAM = {"BirdsegError": "errors", "Dictionary": "segmentation.dictionary", "TemplateBank": "phrases.bank"}
+_OUTSIDE_BEAM = {
+    "BirdsegError": "errors",
+    "Dictionary": "segmentation.dictionary",
+    "TemplateBank": "phrases.bank",
+    "discover": "queries.discovering",
+    "search": "queries.searching",
+}
 
 
 def __getattr__(name: str) -> Any:

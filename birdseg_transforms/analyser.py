@@ -9,13 +9,16 @@ if TYPE_CHECKING:
     from birdseg_transforms.audio.spectrogram import Grid
     from birdseg_transforms.model_file import ModelFile
 
-DICTIONARY, TEMPLATE_BANK = "dictionary", "template bank"
+DICTIONARY, TEMPLATE_BANK, EMBEDDER = "dictionary", "template bank", "embedder"
+# It is part of an embedder's id, so notes that cannot be compared never share one.
+EMBEDDING_VERSION = 1
 # The name of a model that ships with birdseg.
 BUILT_IN = "built-in"
 # By the kind that a model's file states. They are named and not imported, because a launcher needs none of them.
 KINDS = {
     DICTIONARY: ("birdseg_transforms.segmentation.dictionary", "Dictionary"),
     TEMPLATE_BANK: ("birdseg_transforms.phrases.bank", "TemplateBank"),
+    EMBEDDER: ("birdseg_transforms.notes.embedder", "Embedder"),
 }
 
 

@@ -1,5 +1,6 @@
 """`birdseg demo`"""
 
+import csv
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ _NOTICE = "Every sound here is synthetic, written by `birdseg demo`. The scores 
 def demo(
     output: Annotated[Path, typer.Option(help="The folder to work in.", file_okay=False)] = Path("birdseg-demo"),
 ) -> None:
-    """Write a small synthetic archive, train templates, index it, and compare the result with the truth."""
+    """Write a small synthetic archive, and find its songs in two ways: from examples, and with no labels at all."""
     from birdseg_transforms import storage
     from birdseg_transforms.synthetic.archive import demo_files
 
@@ -26,12 +27,46 @@ def demo(
         storage.write_bytes(output / name, content)
     print(f"Wrote a synthetic archive with known answers to {output / 'archive'}")
 
+    _from_examples(output)
+    _from_nothing(output)
+    print(f"\n{_NOTICE}", end="")
+
+
+def _from_examples(output: Path) -> None:
     templates, lake = output / "songs.templates", output / "lake"
     _run("train", "templates", output / "examples/labels.csv", "--output", templates)
     _run("index", output / "archive", "--templates", templates, "--output", lake, "--timezone", "UTC", "--overwrite")
     _run("evaluate", lake, output / "truth.csv", "--complete-labels")
     _run("report", lake, "--output", output / "report.html")
-    print(f"\n{_NOTICE}", end="")
+
+
+def _from_nothing(output: Path) -> None:
+    lake, types, named = output / "second-lake", output / "types.csv", output / "named.csv"
+    print("\nNow the same archive again, as if nobody had marked an example.")
+    _run("index", output / "archive", "--output", lake, "--timezone", "UTC", "--overwrite")
+    _run("discover", lake, "--output", types, "--top", "10")
+    _run("report", lake, "--show", types, "--output", output / "types.html")
+    _name_types(types, output / "truth.csv", named)
+    print(f"\nOn that page you would name the types and save them. Here the truth has named the songs: {named}")
+    _run("search", lake, named, "--output", output / "hits.csv", "--index-only")
+    _run("train", "templates", named, "--output", output / "named.templates")
+    _run("index", output / "archive", "--templates", output / "named.templates", "--output", lake)
+    _run("evaluate", lake, output / "truth.csv", "--complete-labels")
+
+
+def _name_types(types: Path, truth: Path, named: Path) -> None:
+    """Each type of song takes the name that the truth gives to its most typical member."""
+    members, songs = (list(csv.DictReader(path.read_text("utf-8").splitlines())) for path in (types, truth))
+    names: dict[str, str] = {}
+    for member in (member for member in members if member["label"].startswith("song")):
+        middle_s = (float(member["start_s"]) + float(member["end_s"])) / 2
+        for song in songs:
+            if member["file"].endswith(song["file"]) and float(song["start_s"]) < middle_s < float(song["end_s"]):
+                names.setdefault(member["label"], song["label"])
+    with named.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(members[0]))
+        writer.writeheader()
+        writer.writerows({**one, "label": names[one["label"]]} for one in members if one["label"] in names)
 
 
 def _run(*words: str | Path) -> None:

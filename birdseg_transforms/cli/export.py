@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from birdseg_transforms.cli.options import not_empty
+from birdseg_transforms.cli.options import (
+    Deployments,
+    Labels,
+    MaxScore,
+    MinScore,
+    Per,
+    Since,
+    Timezone,
+    Until,
+    not_empty,
+)
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.review.export_options import DetectionTable, ExportFormat, Grouping
 
@@ -16,26 +26,23 @@ def export(
     table: Annotated[
         DetectionTable | None, typer.Option(help="Which detections.", show_default="phrases, if the lake has templates")
     ] = None,
-    label: Annotated[list[str] | None, typer.Option(help="Only this class. May be repeated.")] = None,
-    deployment: Annotated[list[str] | None, typer.Option(help="Only this deployment. May be repeated.")] = None,
-    min_score: Annotated[float | None, typer.Option(min=0, max=1, help="Only scores from this up.")] = None,
-    max_score: Annotated[float | None, typer.Option(min=0, max=1, help="Only scores up to this.")] = None,
-    since: Annotated[str | None, typer.Option(help="Only from this date or time: 2026-05-01T06:30.")] = None,
-    until: Annotated[str | None, typer.Option(help="Only before this time, or to the end of this date.")] = None,
-    timezone: Annotated[
-        str | None, typer.Option(help="The zone of --since and --until.", show_default="the lake's, or UTC")
-    ] = None,
+    label: Labels = None,
+    deployment: Deployments = None,
+    min_score: MinScore = None,
+    max_score: MaxScore = None,
+    since: Since = None,
+    until: Until = None,
+    timezone: Timezone = None,
     top: Annotated[int | None, typer.Option(min=1, help="Only this many best of each class or deployment.")] = None,
-    per: Annotated[Grouping, typer.Option(help="What --top counts within.")] = Grouping.LABEL,
+    per: Per = Grouping.LABEL,
     pad: Annotated[float, typer.Option(min=0, max=600, help="Seconds to add at each end of a clip.")] = 0.5,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Write over the files of an earlier export.")] = False,
 ) -> None:
     """Write detections as Raven tables, Audacity labels, CSV or audio clips."""
-    from birdseg_transforms.audio.timing import parse_zone
     from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.lake import Lake, Table
     from birdseg_transforms.review import export as exporting
-    from birdseg_transforms.review.selection import Selection, parse_time, resolve_deployments, resolve_labels
+    from birdseg_transforms.review.selection import Selection, resolve_deployments, resolve_labels, time_bounds
 
     source = Lake.open(lake)
     chosen = Table(table or (Table.PHRASES if source.labels() else Table.SEGMENTS))
@@ -43,15 +50,13 @@ def export(
         raise BirdsegError("the lake has no phrases: it was indexed without --templates")
     if label and table is DetectionTable.SEGMENTS:
         raise BirdsegError("segments have no class: --label goes with --table phrases")
-    zone = parse_zone(timezone or source.settings.timezone or "UTC")
     selection = Selection(
         chosen,
         resolve_labels(source, label or ()),
         resolve_deployments(source, deployment or ()),
         min_score,
         max_score,
-        parse_time(since, zone) if since else None,
-        parse_time(until, zone, end_of_day=True) if until else None,
+        *time_bounds(source, since, until, timezone),
     )
     done = exporting.export(source, selection, export_format, output, top=top, per=per, pad_s=pad, overwrite=overwrite)
     print(f"{chosen.title()}: {done.rows:,}   Files: {done.files:,}   In: {shown(output)}", *done.notes, sep="\n")

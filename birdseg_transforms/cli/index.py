@@ -44,7 +44,10 @@ def index(
     replace: Annotated[
         bool, _option(_MODELS, "A given model may take the place of a stored one.", "--replace")
     ] = False,
-    upgrade: Annotated[bool, _option(_MODELS, "Take this release's built-in models.", "--upgrade")] = False,
+    upgrade: Annotated[
+        bool, _option(_MODELS, "Take this release's built-in models, and add what the lake lacks.", "--upgrade")
+    ] = False,
+    notes: Annotated[bool | None, _option(_MODELS, "Store notes, for search and discover. At first: yes.")] = None,
     method: Annotated[Method | None, _option(_MODELS, "At first: adaptive, or that of the models.")] = None,
     segment_threshold: Annotated[
         float | None, _option(_MODELS, "The score at which a segment begins and ends. At first: 0.5.")
@@ -94,6 +97,7 @@ def index(
         deployment_pattern=deployment_pattern,
         retry_failed=retry_failed,
         time_pattern=time_pattern,
+        notes=notes,
         replace=replace,
         upgrade=upgrade,
         moved=moved,

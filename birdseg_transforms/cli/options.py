@@ -1,16 +1,29 @@
 """What the commands' options have in common."""
 
 from contextlib import suppress
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.review.export_options import Grouping
 from birdseg_transforms.storage import Missing, canonical_uri, read_bytes, stat
 
 Urls = TypeVar("Urls", bound=str | list[str] | None)
 
 EXAMPLES_HELP = "Label files (Raven, Audacity, TextGrid or CSV), audio clips, or folders of either."
+
+# The filters of `export`, `search` and `discover`.
+Labels = Annotated[list[str] | None, typer.Option(help="Only this class. May be repeated.")]
+Deployments = Annotated[list[str] | None, typer.Option(help="Only this deployment. May be repeated.")]
+MinScore = Annotated[float | None, typer.Option(min=0, max=1, help="Only scores from this up.")]
+MaxScore = Annotated[float | None, typer.Option(min=0, max=1, help="Only scores up to this.")]
+Since = Annotated[str | None, typer.Option(help="Only from this date or time: 2026-05-01T06:30.")]
+Until = Annotated[str | None, typer.Option(help="Only before this time, or to the end of this date.")]
+Timezone = Annotated[
+    str | None, typer.Option(help="The zone of --since and --until.", show_default="the lake's, or UTC")
+]
+Per = Annotated[Grouping, typer.Option(help="What --top counts within.")]
 
 
 def require_no_other_file(output: str, kind: str) -> None:

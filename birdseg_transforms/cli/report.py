@@ -1,5 +1,6 @@
 """`birdseg report`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,6 +11,12 @@ from birdseg_transforms.cli.options import not_empty
 def report(
     lake: Annotated[str, typer.Argument(help="The lake to show.")],
     output: Annotated[str, typer.Option(callback=not_empty, help="The HTML file to write.")],
+    show: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", callback=not_empty, help="Show these hits or types, to name them. May be repeated."
+        ),
+    ] = None,
     label: Annotated[list[str] | None, typer.Option(help="Only this class. May be repeated.")] = None,
     deployment: Annotated[list[str] | None, typer.Option(help="Only this deployment. May be repeated.")] = None,
     threshold: Annotated[
@@ -24,9 +31,10 @@ def report(
 ) -> None:
     """Write one HTML page for seeing, hearing and judging what was found."""
     from birdseg_transforms.labels.marks import shown
-    from birdseg_transforms.review.report import write_report
+    from birdseg_transforms.review.report import write_naming_page, write_report
 
-    done = write_report(
+    write = partial(write_naming_page, label_urls=show) if show else partial(write_report, sample=sample)
+    done = write(
         lake,
         output,
         labels=label or (),
@@ -34,7 +42,6 @@ def report(
         threshold=threshold,
         hits=hits,
         timezone=timezone,
-        sample=sample,
     )
     print(f"Hits: {done.hits:,}   Size: {done.size_bytes / 1e6:.1f} MB   Open: {shown(output)}")
     if done.hits_without_audio:

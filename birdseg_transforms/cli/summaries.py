@@ -33,7 +33,7 @@ def totals_text(totals: Mapping[str, Any]) -> str:
     return (
         f"{counted(totals['recordings'], 'recording')} ({totals['partial']:,} partial, {totals['failed']:,} failed), "
         f"{duration_text(totals['audio_s'])}, {counted(totals['segments'], 'segment')}, "
-        f"{counted(totals['phrases'], 'phrase')}"
+        f"{counted(totals['notes'], 'note')}, {counted(totals['phrases'], 'phrase')}"
     )
 
 
@@ -127,7 +127,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     for name in ("channel", "timezone", "force_timezone", "deployment_pattern", "time_pattern"):
         if settings[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {printable(str(settings[name]))}"
-    yield from _table(
+    yield from table_lines(
         ("Recordings", "Failed", "Hours", "Segments", "Phrases", "First (UTC)", "Last (UTC)", "Deployment"),
         [
             (
@@ -140,13 +140,13 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
             for one in status["deployments"]
         ],
     )
-    yield from _table(
+    yield from table_lines(
         ("Recordings", "Status", "Cause, with one example"),
         [(f"{one['recordings']:,}", one["status"], f"{one['problem']} ({one['uri']})") for one in status["problems"]],
     )
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]], rest_in: str = "--json") -> Iterator[str]:
     """The last column may be long, so it is neither padded nor cut."""
     if not rows:
         return
@@ -156,7 +156,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str
     for *cells, last in shown:
         yield "  ".join([*map(str.rjust, cells, widths), printable(last)])
     if len(rows) > _MAX_TABLE_ROWS:
-        yield f"and {len(rows) - _MAX_TABLE_ROWS:,} more, which --json lists"
+        yield f"and {len(rows) - _MAX_TABLE_ROWS:,} more, which {rest_in} lists"
 
 
 def _model_title(model: Mapping[str, Any]) -> str:

@@ -3,16 +3,19 @@
 import os
 import threading
 from dataclasses import dataclass, field, fields
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, Analyser, load_analyser
+from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, EMBEDDER, EMBEDDING_VERSION, Analyser, load_analyser
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake.models import Model
+from birdseg_transforms.method import Method
+from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.storage import canonical_uri, file_name, read_bytes
 
-_ARROW_TYPES: dict[Any, str] = {float: "float64", int: "int64", str: "string", bool: "bool"}
+_ARROW_TYPES: dict[Any, str] = {float: "float64", int: "int64", str: "string", bool: "bool", bytes: "binary"}
+_EMBEDDER_NAME = "notes"
 _unpacking = threading.Lock()
 
 
@@ -39,6 +42,16 @@ class Packed:
     def built_in(cls, method: str) -> "Packed":
         folder = files("birdseg_transforms") / "segmentation" / "builtin"
         return cls(DICTIONARY, BUILT_IN, (folder / f"{method}.dictionary").read_bytes())
+
+    @classmethod
+    @cache
+    def built_in_embedder(cls) -> "Packed":
+        """It holds the network of the built-in dictionary."""
+        arrays = ModelFile.from_bytes(cls.built_in(Method.ADAPTIVE).data, DICTIONARY, BUILT_IN).arrays
+        network = {name: arrays[name] for name in ("graph", "projection")}
+        return cls(
+            EMBEDDER, _EMBEDDER_NAME, ModelFile(EMBEDDER, {"embedding_version": EMBEDDING_VERSION}, network).to_bytes()
+        )
 
 
 def unpack(packed: Packed) -> Analyser:

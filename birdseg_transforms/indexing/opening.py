@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, TEMPLATE_BANK
+from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, EMBEDDER, TEMPLATE_BANK
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.inputs import require_recordings
 from birdseg_transforms.indexing.models import Packed, describe
@@ -20,7 +20,7 @@ from birdseg_transforms.lake.layout import MODEL_FILES, read_if_there, time_in_n
 from birdseg_transforms.lake.models import Model, admit
 from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
-from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
+from birdseg_transforms.method import DEFAULT_THRESHOLD, NOTE_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.storage import canonical_uri
 
@@ -118,14 +118,14 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
     lake = replace(lake, settings=_settings(job, lake))
     thresholds = {DICTIONARY: lake.settings.segment_threshold, TEMPLATE_BANK: lake.settings.phrase_threshold}
 
-    def joining(packed: Packed) -> Model:
+    def joining(packed: Packed, threshold: float = DEFAULT_THRESHOLD) -> Model:
         model = describer(packed)
         if asked.method and model.kind in thresholds and model.method != asked.method:
             raise BirdsegError(
                 f"{model} was trained with --method {model.method}, which contradicts --method {asked.method}"
             )
         files[model.id] = packed
-        return replace(model, threshold=thresholds.get(model.kind, DEFAULT_THRESHOLD))
+        return replace(model, threshold=thresholds.get(model.kind, threshold))
 
     named = [joining(packed) for packed in given]
     models = admit(lake.models, named, may_replace=asked.replace)
@@ -137,10 +137,21 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
         upgrades = asked.upgrade and old is not None and (old.name == BUILT_IN or asked.replace)
         if not old or old.method != method or upgrades:
             models = admit(models, [joining(Packed.built_in(method))], may_replace=asked.replace or upgrades)
+    if _takes_notes(asked, lake):
+        models = admit(models, [joining(Packed.built_in_embedder(), NOTE_THRESHOLD)], may_replace=True)
     for model in models:
         if model.current and model.id not in files:
             files[model.id] = _stored_file(lake, model)
     return Run(job, lake.with_models(models), files)
+
+
+def _takes_notes(asked: Settings, lake: Lake) -> bool:
+    """Whether this release's embedder joins the lake. That reads the whole archive, so an older lake has to ask."""
+    if asked.notes is False and lake.embedder:
+        raise BirdsegError(f"{lake.uri} has notes: leave --no-notes out, or first run `birdseg remove --model notes`")
+    if asked.notes is None:
+        return asked.upgrade or not lake.models
+    return asked.notes and (asked.upgrade or not lake.embedder)
 
 
 def _stored_file(lake: Lake, model: Model) -> Packed:
@@ -149,7 +160,7 @@ def _stored_file(lake: Lake, model: Model) -> Packed:
     with suppress(BirdsegError):
         if ModelFile.from_bytes(data, model.kind, uri).id == model.id:
             return Packed(model.kind, uri, data)
-    cure = "add --upgrade" if model.name == BUILT_IN else "give its file again"
+    cure = "add --upgrade" if model.name == BUILT_IN or model.kind == EMBEDDER else "give its file again"
     raise BirdsegError(f"the lake's copy of the {model.kind} {model} is damaged or missing: {cure}, or restore {uri}")
 
 

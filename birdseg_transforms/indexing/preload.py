@@ -8,6 +8,7 @@ sys.meta_path.insert(0, WithoutUnused())
 with importing():
     import birdseg_transforms.indexing.analysis
     import birdseg_transforms.indexing.batches
+    import birdseg_transforms.notes.embedder
     import birdseg_transforms.phrases.bank  # noqa: F401
     from birdseg_transforms.indexing.models import Packed, unpack
     from birdseg_transforms.method import Method

@@ -20,6 +20,7 @@ class Settings:
     force_timezone: bool | None = None
     deployment_pattern: str | None = None
     time_pattern: str | None = None
+    notes: bool | None = None
     replace: bool = False
     upgrade: bool = False
     retry_failed: bool = False

@@ -22,6 +22,7 @@ class Mark(NamedTuple):
     line: int
     audio: str | None = None
     is_verdict: bool = False
+    score: float | None = None
 
 
 @dataclass(frozen=True)

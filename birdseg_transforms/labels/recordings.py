@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 
@@ -14,7 +14,7 @@ from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.clips import as_example, class_of_file, clips_below
 from birdseg_transforms.labels.marks import LabelFile, shown
-from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels
+from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import NoLabelFileError, read_label_files
 from birdseg_transforms.storage import Url
 from birdseg_transforms.storage.readers import concurrently
@@ -26,12 +26,17 @@ _log = logging.getLogger(__name__)
 
 
 def read_labelled(
-    label_urls: Iterable[Url], audio_url: Url | None = None, *, include_unlabelled: bool = False
+    label_urls: Iterable[Url],
+    audio_url: Url | None = None,
+    *,
+    include_unlabelled: bool = False,
+    indexed: Callable[[set[str]], Mapping[str, float]] = lambda keys: {},
 ) -> list[LabelledRecording]:
     """The recordings that label files refer to, and audio clips. A folder without label files is a folder of clips.
 
     Labels' audio is sought in `audio_url`, or beside them. With `include_unlabelled`, the other recordings of that
-    folder are returned too, without labels.
+    folder are returned too, without labels. `indexed` gives the URI and duration of a lake's recordings whose
+    `name_key` is wanted. Those are not opened, and need not exist.
     """
     files: dict[Url, list[LabelFile]] = {}
     classes: dict[str, str] = {}
@@ -49,22 +54,28 @@ def read_labelled(
             classes |= clips
     durations_s = _durations_s(sorted(classes), needed=classes)
     examples = [as_example(_recording(uri, duration_s), classes[uri]) for uri, duration_s in durations_s.items()]
-    marked = _read_marked(files, audio_url, include_unlabelled) if files else []
+    marked = _read_marked(files, audio_url, include_unlabelled, indexed) if files else []
     # A clip that lies among the recordings must not come again as one in which nothing is marked.
     names = {example.name for example in examples}
     return [one for one in marked if one.labels or one.name not in names] + examples
 
 
 def _read_marked(
-    files: Mapping[Url, list[LabelFile]], audio_url: Url | None, include_unlabelled: bool
+    files: Mapping[Url, list[LabelFile]],
+    audio_url: Url | None,
+    include_unlabelled: bool,
+    indexed: Callable[[set[str]], Mapping[str, float]],
 ) -> list[LabelledRecording]:
-    finder = _AudioFinder(list(files), audio_url)
+    every_file = [file for found in files.values() for file in found]
+    known_s = indexed(wanted_keys(every_file))
+    finder = _AudioFinder(list(files), audio_url, known_s)
     where = f"in {shown(os.fspath(audio_url))}" if audio_url else "beside the labels: name its folder with --audio"
-    placed = assign([file for found in files.values() for file in found], finder.find, where)
+    placed = assign(every_file, finder.find, where)
     # Verdicts cover only the hits that were reviewed, so they do not make a folder completely labelled.
     marked = {uri for uri, marks in placed.items() if not marks or not all(mark.is_verdict for _, mark in marks)}
     covered = set(finder.recordings_around(placed) if include_unlabelled else ()) | marked
-    durations_s = _durations_s(sorted(covered | placed.keys()), needed=placed)
+    durations_s = _durations_s(sorted((covered | placed.keys()) - known_s.keys()), needed=placed)
+    durations_s |= {uri: known_s[uri] for uri in sorted(placed.keys() & known_s.keys())}
     labels = checked_labels(placed, durations_s)
     return [_recording(uri, length, labels.get(uri, ()), uri not in covered) for uri, length in durations_s.items()]
 
@@ -90,7 +101,8 @@ def _open_recording(uri: str) -> Iterator[Audio]:
 
 
 class _AudioFinder:
-    def __init__(self, label_urls: list[Url], audio_url: Url | None) -> None:
+    def __init__(self, label_urls: list[Url], audio_url: Url | None, indexed: Collection[str]) -> None:
+        self._indexed, self._lake = indexed, Catalogue(indexed)
         self._audio_uri = storage.canonical_uri(audio_url) if audio_url else None
         self._label_folders = [storage.canonical_uri(url) for url in label_urls if storage.is_folder(url)]
         self._listing = cache(_recordings_in)
@@ -99,6 +111,11 @@ class _AudioFinder:
             raise BirdsegError(f"there is no folder {shown(self._audio_uri)}")
 
     def find(self, name: str, file: LabelFile) -> str | None:
+        if name in self._indexed:
+            return name
+        return self._find_stored(name, file) or (None if self._audio_uri else self._lake.find(name, file))
+
+    def _find_stored(self, name: str, file: LabelFile) -> str | None:
         is_absolute = "://" in name or name.startswith("/")
         if is_absolute and _is_stored_recording(name):
             return storage.canonical_uri(name)

@@ -22,6 +22,7 @@ _HEADINGS = {
     "file": "beginpath file filepath path uri beginfile filename soundfiles soundfile audiofile recording audio",
     "file_offset": "fileoffsets fileoffset",
     "verdict": "verdict",
+    "score": "score confidence",
     "label": "label labels annotation annotations species commonname speciescode scientificname class phrase "
     "syllable songtype calltype type tag tags name",
 }
@@ -69,7 +70,7 @@ def _is_data(row: Row, header: _Header, start: int) -> bool:
 
 def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) -> list[Mark]:
     numbers = Numbers(row.cell(column) for row in rows for column in (start, end))
-    low, high, offset, verdict = map(header.column, ("low", "high", "file_offset", "verdict"))
+    low, high, offset, verdict, score = map(header.column, ("low", "high", "file_offset", "verdict", "score"))
     file, label = _filled_column(header, "file", rows), _label_column(header, rows, numbers, source)
     ends_with_duration = header.column("end") is None
     marks = []
@@ -87,7 +88,8 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
         if file is not None and not row.cell(file):
             raise LineError(row.line, f"there is no recording under {quoted(header.titles[file])}")
         checked = checked_label(row.line, start_s, end_s, unguarded(row.cell(label)), *band, wrong=wrong)
-        marks.append(Mark(checked, row.line, unguarded(row.cell(file)) or None, bool(row.cell(verdict))))
+        audio = unguarded(row.cell(file)) or None
+        marks.append(Mark(checked, row.line, audio, bool(row.cell(verdict)), numbers.parse(row.cell(score))))
     has_running_times = file is not None and header.keys[file].startswith("begin") and offset is None
     if has_running_times and len({mark.audio for mark in marks}) > 1:
         raise LineError(header.line, "the times run on through several files: add the measurement 'File Offset (s)'")

@@ -3,12 +3,16 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser, load_analyser
 from birdseg_transforms.errors import BirdsegError
@@ -37,6 +41,7 @@ if TYPE_CHECKING:
     from birdseg_transforms.segmentation.dictionary import Dictionary
 
 FORMAT_VERSION = 2
+_COUNTS = pa.schema(map(SCHEMAS[Table.RECORDINGS].field, ["recording_id", *COUNT_COLUMNS.values()]))
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,11 @@ class Lake:
     def models_of(self, table: str) -> list[Model]:
         return [model for model in self.models if model.table == table]
 
+    @property
+    def embedder(self) -> Model | None:
+        """The model that gives new recordings their notes."""
+        return next((model for model in self.models_of(Table.NOTES) if model.current), None)
+
     def labels(self, table: str = Table.PHRASES) -> list[str]:
         """The classes that some recording may have been searched for."""
         return list(dict.fromkeys(label for model in self.models_of(table) for label in model.labels))
@@ -191,17 +201,22 @@ class Lake:
             stored = self._whole_table(table, needed)
         else:
             chosen = self.parts() if parts is None else parts
-            stored = (rows for part in chosen for rows in self._rows_in(part, table, needed))
+            stored = (rows for part in chosen for rows in self.row_groups(part, table, needed))
         for rows in stored:
             yield from (rows if where is None else rows.filter(where)).select(names).to_batches()
 
     def read(
-        self, table: Table | str, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+        self,
+        table: Table | str,
+        columns: Sequence[str] | None = None,
+        where: pc.Expression | None = None,
+        *,
+        parts: Iterable[Part] | None = None,
     ) -> pa.Table:
         """`scan`, gathered in memory."""
         schema = self.schema(table)
         return pa.Table.from_batches(
-            self.scan(table, columns, where), pa.schema(map(schema.field, columns or schema.names))
+            self.scan(table, columns, where, parts=parts), pa.schema(map(schema.field, columns or schema.names))
         )
 
     def schema(self, table: str) -> pa.Schema:
@@ -230,23 +245,41 @@ class Lake:
             except parquet.DAMAGE as error:
                 raise BirdsegError(f"{uri} is damaged: `birdseg index` repairs it") from error
 
-    def _rows_in(self, part: Part, table: str, schema: pa.Schema) -> Iterator[pa.Table]:
+    def row_groups(
+        self, part: Part, table: str, schema: pa.Schema, groups: Iterator[bool] | None = None
+    ) -> Iterator[pa.Table]:
+        """One part's rows, in that schema, which has to include `recording_id`.
+
+        `groups` says of each row group in turn whether to read it. The others are not fetched.
+        """
         if self.is_discarded(part) or not {Table.RECORDINGS, LEDGERS} & part.files.keys():
             return
         folder: str = Table.RECORDINGS
         try:
-            file = parquet.open_file(part.read(folder))
-            listed = file.read(["recording_id", *COUNT_COLUMNS.values()], use_threads=False)
-            if table != Table.RECORDINGS:
-                if table not in part.files and not (
-                    table in COUNT_COLUMNS and pc.sum(listed[COUNT_COLUMNS[table]]).as_py()
-                ):
-                    return
-                file = parquet.open_file(part.read(folder := table))
-            for group in range(file.num_row_groups):
-                rows = parquet.read(file, schema, group)
-                rows = rows.filter(pc.is_in(rows["recording_id"], listed["recording_id"].combine_chunks()))
-                yield self.with_format_1_models(rows, table) if part.is_format_1 else rows
+            recordings = part.read(folder)
+            listed = parquet.read(parquet.open_file(recordings), _COUNTS)
+            has_rows = table in COUNT_COLUMNS and pc.sum(listed[COUNT_COLUMNS[table]]).as_py()
+            if table not in part.files and not has_rows:
+                return
+            folder, ids = table, listed["recording_id"].combine_chunks()
+            with nullcontext(recordings) if table == Table.RECORDINGS else part.open(table, whole=not groups) as data:
+                file = parquet.open_file(data, [one.name for one in schema if pa.types.is_dictionary(one.type)])
+                for group in compress(range(file.num_row_groups), groups or repeat(True)):
+                    rows = parquet.read(file, schema, group)
+                    rows = rows_where(rows, places_in(rows["recording_id"], ids) >= 0)
+                    yield self.with_format_1_models(rows, table) if part.is_format_1 else rows
         except parquet.DAMAGE as error:
             uri = join(self.uri, part_path(folder, part.name))
             raise BirdsegError(f"{uri} is damaged or missing: `birdseg index --verify` repairs it") from error
+
+
+def places_in(recording_ids: pa.ChunkedArray, known: pa.Array) -> NDArray[np.intp]:
+    """The place of each among the `known` ones, or -1."""
+    encoded = recording_ids.combine_chunks().dictionary_encode()
+    places = np.array(pc.index_in(encoded.dictionary, known).fill_null(-1), np.intp)
+    return places.take(encoded.indices.to_numpy())
+
+
+def rows_where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    """Arrow's filter copies every row even if it keeps them all."""
+    return rows if wanted.all() else rows.filter(wanted)

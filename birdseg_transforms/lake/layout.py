@@ -3,11 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from birdseg_transforms.storage import Missing, StoredFile, canonical_uri, join, list_files, read_bytes, write_bytes
+from birdseg_transforms.storage import (
+    Missing,
+    StoredFile,
+    canonical_uri,
+    join,
+    list_files,
+    open_binary,
+    read_bytes,
+    write_bytes,
+)
 
 CATALOG = "_birdseg/lake.json"
 LAST_RUN = "_birdseg/last_run.json"
@@ -19,6 +28,7 @@ SET_ASIDE = "_birdseg/set-aside"
 
 # After the parts come the batches of format 1, and the file that it kept in a table without rows.
 PART_FILE = re.compile(r"(part-\d{5,}|\d{8}T\d{12}Z-[0-9a-f]{16}|empty)\.parquet")
+_BLOCK_BYTES = 1 << 20
 
 
 class Part(NamedTuple):
@@ -34,6 +44,15 @@ class Part(NamedTuple):
     def read(self, folder: str) -> bytes | None:
         file = self.files.get(folder)
         return read_if_there(file.uri) if isinstance(file, StoredFile) else file
+
+    def open(self, folder: str, *, whole: bool) -> AbstractContextManager[BinaryIO | bytes | None]:
+        """Unless the file is wanted `whole`, it is read by range."""
+        file = self.files.get(folder)
+        return (
+            open_binary(file.uri, _BLOCK_BYTES)
+            if isinstance(file, StoredFile) and not whole
+            else nullcontext(self.read(folder))
+        )
 
 
 def part_name(number: int) -> str:

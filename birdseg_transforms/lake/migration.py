@@ -13,7 +13,7 @@ from birdseg_transforms.storage.uris import container_of
 
 def migrate(publisher: Publisher) -> None:
     for batches, results in _in_groups(publisher):
-        name = next(name for name in publisher.room() if name not in publisher.outlines)
+        name = publisher.unused_name()
         empty, _ = steps_to_write(publisher.lake, name, Contents([], {}), [])
         steps = publisher.steps(name, Contents([], {}), lambda _, results=results: results)  # type: ignore[misc]
         publisher.journal.commit([*steps_to_clear(empty[:-1], batches), *steps])

@@ -1,9 +1,11 @@
 """The little that a publish remembers of each part, so that it holds only one part in memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import Self
 
 import pyarrow as pa
@@ -17,9 +19,9 @@ from birdseg_transforms.lake.rows import Result
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.storage.uris import container_of, path_of
 
-# A part is full at a million detections, or 20,000 recordings, or a mix of both.
+# A part is full at a million detections, or 250,000 notes, or 20,000 recordings, or a mix of them.
 PART_WEIGHT = 1_000_000
-_RECORDING_WEIGHT = 50
+_NOTE_WEIGHT, _RECORDING_WEIGHT = 4, 50
 _UNTIMED = pc.field("clock_time").is_null() & pc.field("duration_s").is_valid()
 
 
@@ -54,12 +56,12 @@ class Outline:
         times = pc.if_else(pc.greater_equal(rows["clock_time"], FIRST_SET_TIME), rows["clock_time"], None)
         zones = pa.table({"deployment": deployments, **{name: rows[name] for name in Timing._fields}, "time": times})
         groups = zones.group_by(zones.column_names[:-1], use_threads=False).aggregate([("time", "min")])
-        detections = sum(pc.sum(rows[name]).as_py() or 0 for name in rows.column_names if name.endswith("_count"))
+        counts = {name: pc.sum(rows[name]).as_py() or 0 for name in rows.column_names if name.endswith("_count")}
         return cls(
             sources=hashes(map(container_of, uris)),
             ids=hashes(rows["recording_id"].to_pylist()),
             contents=content_hashes(rows),
-            weight=detections + _RECORDING_WEIGHT * len(rows),
+            weight=_NOTE_WEIGHT * counts.pop("note_count") + sum(counts.values()) + _RECORDING_WEIGHT * len(rows),
             totals=Totals.of(rows),
             models=model_counts(rows),
             began={
@@ -74,7 +76,27 @@ class Outline:
 
 
 def weight_of(results: Iterable[Result]) -> int:
-    return sum(_RECORDING_WEIGHT + sum(map(len, result.found.values())) for result in results)
+    return sum(_RECORDING_WEIGHT + sum(map(_weight_of_rows, result.found.values())) for result in results)
+
+
+def in_portions(results: Sequence[Result]) -> Iterator[list[Result]]:
+    """A part's worth at a time, in order of URI, which keeps a site together. A container stays whole."""
+    portion, weight = list[Result](), 0
+    for source in by_source(results):
+        if weight >= PART_WEIGHT:
+            yield portion
+            portion, weight = [], 0
+        portion += source
+        weight += weight_of(source)
+    yield portion
+
+
+def by_source(results: Sequence[Result]) -> list[list[Result]]:
+    return [list(own) for _, own in groupby(sorted(results, key=attrgetter("source")), attrgetter("source"))]
+
+
+def _weight_of_rows(rows: pa.Table) -> int:
+    return len(rows) * (_NOTE_WEIGHT if "embedding" in rows.column_names else 1)
 
 
 def hashes(texts: Iterable[str]) -> pa.Array:

@@ -1,7 +1,8 @@
 """One file of a table, to and from bytes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,12 @@ def encode(schema: pa.Schema, row_groups: Iterable[pa.Table], footer: Mapping[st
     sink = pa.BufferOutputStream()
     repeating = [name for name in schema.names if name in _REPEATING]
     with pq.ParquetWriter(
-        sink, schema, compression="zstd", use_dictionary=repeating, write_page_checksum=True
+        sink,
+        schema,
+        compression="zstd",
+        use_dictionary=repeating,
+        write_statistics=[one.name for one in schema if one.type != pa.binary()],
+        write_page_checksum=True,
     ) as writer:
         for rows in row_groups:
             writer.write_table(rows)
@@ -24,8 +30,11 @@ def encode(schema: pa.Schema, row_groups: Iterable[pa.Table], footer: Mapping[st
     return bytes(sink.getvalue())
 
 
-def open_file(data: bytes | None) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(data or b""), page_checksum_verification=True)
+def open_file(data: BinaryIO | bytes | None, as_dictionaries: Sequence[str] = ()) -> pq.ParquetFile:
+    source = pa.BufferReader(data or b"") if isinstance(data, bytes | None) else data
+    return pq.ParquetFile(
+        source, pre_buffer=False, read_dictionary=as_dictionaries or None, page_checksum_verification=True
+    )
 
 
 def read(file: pq.ParquetFile, schema: pa.Schema, group: int | None = None) -> pa.Table:

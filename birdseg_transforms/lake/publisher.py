@@ -11,7 +11,7 @@ from birdseg_transforms.lake.journal import Journal, Step
 from birdseg_transforms.lake.layout import LEDGERS, MODEL_FILES, Part, files_in, part_name, part_path, set_aside
 from birdseg_transforms.lake.merging import without_outgoing_models
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, places_of
+from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, in_portions, places_of, weight_of
 from birdseg_transforms.lake.parts import Contents, Ledger, read_ledger, read_part, steps_to_write
 from birdseg_transforms.lake.placement import Placement, Timing
 from birdseg_transforms.lake.rows import Result
@@ -22,6 +22,8 @@ from birdseg_transforms.model_file import ID_PATTERN
 from birdseg_transforms.storage import StoredFile, join
 
 Change = Callable[[list[Result]], list[Result]]
+
+_OVERFULL = 1.4
 
 
 @dataclass(frozen=True)
@@ -106,15 +108,25 @@ class Publisher:
         return contents
 
     def steps(self, name: str, before: Contents, change: Change) -> list[Step]:
-        """The steps that apply a change to a part. From here on, the part is taken to have been written."""
+        """The steps that apply a change to a part. From here on, the part is taken to have been written.
+
+        A part that a new model has made too heavy hands some of its recordings on to new parts.
+        """
         results = [without_outgoing_models(result, self.models) for result in change(before.results)]
         for row, _ in results:
             self.placement.note_row(row)
         results = [result.with_row(self.placement.place(result.row)) for result in results]
         self.changes += Changes(updated=_count_replaced(before.results, results))
-        steps, ledger = steps_to_write(self.lake, name, before, results)
-        self._note(name, ledger)
+        steps: list[Step] = []
+        for portion in in_portions(results) if weight_of(results) > _OVERFULL * PART_WEIGHT else [results]:
+            own, ledger = steps_to_write(self.lake, name, before, portion)
+            self._note(name, ledger)
+            steps += own
+            name, before = self.unused_name(), Contents([], {})
         return steps
+
+    def unused_name(self) -> str:
+        return next(name for name in self.room() if name not in self.outlines)
 
     def set_aside(self, results: Sequence[Result]) -> None:
         for path, data in steps_to_write(self.lake, "displaced", Contents([], {}), results)[0]:

@@ -12,7 +12,7 @@ from birdseg_transforms.lake.identity import audio_of
 from birdseg_transforms.lake.layout import read_if_there, set_aside
 from birdseg_transforms.lake.merging import Edit, Merger
 from birdseg_transforms.lake.migration import migrate
-from birdseg_transforms.lake.outline import PART_WEIGHT, weight_of
+from birdseg_transforms.lake.outline import PART_WEIGHT, by_source, weight_of
 from birdseg_transforms.lake.placement import TimingRequest, deployment_of
 from birdseg_transforms.lake.publisher import Changes, Publisher
 from birdseg_transforms.lake.rows import Result, recording_id
@@ -125,10 +125,7 @@ def _id_giver(publisher: Publisher, staged: Sequence[Staged]) -> Callable[[str],
 
 def _shared_out(publisher: Publisher, results: Sequence[Result]) -> Iterator[tuple[str, list[Result]]]:
     """In order of URI, which keeps a site together. A container stays whole, and the last part takes what is left."""
-    sources = [
-        list(own) for _, own in itertools.groupby(sorted(results, key=attrgetter("source")), attrgetter("source"))
-    ]
-    sources.reverse()
+    sources = by_source(results)[::-1]
     *others, (last, _) = publisher.room().items()
     for name, room in [*others, (last, float("inf"))]:
         taken: list[Result] = []

@@ -132,9 +132,11 @@ def _completed(model: Model, measures: pa.Table, recordings: pa.Table, owners: N
     columns["start_time"] = pc.add(inherited["start_time"].cast(pa.int64()), since_start_us).cast(UTC_TIME)
     if model.table in ID_COLUMNS:
         milliseconds = [pa.array(np.rint(times * 1e3).astype(np.int64)).cast(pa.string()) for times in (start_s, end_s)]
-        label = [columns["label"]] if "label" in columns else []
+        # What tells apart two rows of the same time.
+        rest = [columns["label"]] if "label" in columns else []
+        rest += [columns["low_hz"].cast(pa.int64()).cast(pa.string())] if model.table == Table.NOTES else []
         columns[ID_COLUMNS[model.table]] = pc.binary_join_element_wise(
-            columns["recording_id"], *milliseconds, *label, "-"
+            columns["recording_id"], *milliseconds, *rest, "-"
         )
     schema = detection_schema(model.table, model.columns)
     return pa.table([columns[name] for name in schema.names], schema=schema)

@@ -11,6 +11,7 @@ class Table(StrEnum):
     RECORDINGS = "recordings"
     SEGMENTS = "segments"
     PHRASES = "phrases"
+    NOTES = "notes"
     MODELS = "models"
     DEPLOYMENTS = "deployments"
 
@@ -30,8 +31,12 @@ class Failure(StrEnum):
 
 
 UTC_TIME = pa.timestamp("us", "UTC")
-COUNT_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_count", Table.PHRASES: "phrase_count"}
-ID_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_id", Table.PHRASES: "phrase_id"}
+COUNT_COLUMNS: dict[str, str] = {
+    Table.SEGMENTS: "segment_count",
+    Table.PHRASES: "phrase_count",
+    Table.NOTES: "note_count",
+}
+ID_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_id", Table.PHRASES: "phrase_id", Table.NOTES: "note_id"}
 
 
 def _column(name: str, kind: pa.DataType, description: str, *, nullable: bool = False) -> pa.Field:
@@ -96,6 +101,7 @@ SCHEMAS: dict[str, pa.Schema] = {
             _optional("unheard_labels", _list_of(_TEXT), "Classes above the file's Nyquist frequency. Null if none."),
             _column("indexed_at", UTC_TIME, "When the run that analysed the recording began."),
             _optional("models", _list_of(_TEXT), "The ids of the models that have analysed it. Empty if failed."),
+            _optional("note_count", _INTEGER, "The number of this recording's rows in notes."),
         ]
     ),
     Table.SEGMENTS: pa.schema(
@@ -119,11 +125,22 @@ SCHEMAS: dict[str, pa.Schema] = {
             _MODEL,
         ]
     ),
+    Table.NOTES: pa.schema(
+        [
+            *_ORIGIN,
+            _column("note_id", _TEXT, "recording_id, the start and the end in milliseconds, and low_hz."),
+            *_EXTENT,
+            _column("snr_db", _NUMBER, "The level of the note's peak above the noise."),
+            _column("score", _NUMBER, "Confidence that a bird sounds at this time, from 0 to 1."),
+            _column("embedding", pa.binary(), "176 signed values of 4 bits. Like sounds have a high cosine."),
+            _MODEL,
+        ]
+    ),
     Table.MODELS: pa.schema(
         [
             _MODEL,
             _column("name", _TEXT, "The name of the model's file, or built-in."),
-            _column("kind", _TEXT, "dictionary or template bank."),
+            _column("kind", _TEXT, "dictionary, embedder or template bank."),
             _optional("labels", _list_of(_TEXT), "The classes that it searches for."),
             _column("threshold", _NUMBER, "The threshold that it was run with."),
             _column("replaced", pa.bool_(), "Whether it is kept only for recordings that its successor has not seen."),
@@ -171,6 +188,7 @@ _BIGQUERY_TYPES = {
     _INTEGER: "INTEGER",
     _NUMBER: "FLOAT",
     pa.bool_(): "BOOLEAN",
+    pa.binary(): "BYTES",
     UTC_TIME: "TIMESTAMP",
     pa.timestamp("us"): "DATETIME",
 }

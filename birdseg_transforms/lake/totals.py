@@ -34,6 +34,7 @@ class Totals(Summable):
     audio_s: float = 0
     segments: int = 0
     phrases: int = 0
+    notes: int = 0
     timed: int = 0
     zone_unknown: int = 0
     with_unheard_labels: int = 0
@@ -51,6 +52,7 @@ class Totals(Summable):
             audio_s=total(recordings["duration_s"]),
             segments=total(recordings["segment_count"]),
             phrases=total(recordings["phrase_count"]),
+            notes=total(recordings["note_count"]),
             timed=timed,
             zone_unknown=total(recordings["clock_time"].is_valid()) - timed,
             with_unheard_labels=total(recordings["unheard_labels"].is_valid()),

@@ -12,12 +12,12 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import quoted, shown
-from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, name_key, wanted_keys
+from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.method import RSEC
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
-from birdseg_transforms.review.selection import indexed_threshold, working_threshold
+from birdseg_transforms.review.selection import indexed_threshold, named_recordings, recordings_below, working_threshold
 from birdseg_transforms.storage import Url
 
 _SWEEP_STEPS = 10
@@ -78,10 +78,9 @@ def evaluate(
     """
     lake, files = Lake.open(lake_url), read_label_files(label_urls)
     root = f"{storage.path_of(storage.canonical_uri(audio_url))}/" if audio_url else ""
-    keys = wanted_keys(files)
-    named = {uri: length for uri, length in _recordings(lake, (root,)) if name_key(storage.file_name(uri)) in keys}
+    named = named_recordings(lake, wanted_keys(files), root)
     placed = assign(files, Catalogue(named).find, f"in the lake{' below ' + root if root else ''}")
-    neighbours = dict(_recordings(lake, (root,) if root else _labelled_folders(placed)))
+    neighbours = dict(recordings_below(lake, (root,) if root else _labelled_folders(placed)))
     chosen = (neighbours if complete_labels else {}) | {uri: named[uri] for uri in placed}
     durations_s = {uri: duration_s for uri, duration_s in chosen.items() if duration_s is not None}
     labels = checked_labels({uri: placed.get(uri, []) for uri in durations_s}, durations_s)
@@ -107,14 +106,6 @@ def evaluate(
         *(_threshold_note(each) for each in (segments, phrases) if each and each.indexed_threshold > 0),
     ]
     return Evaluation(len(labels), sum(durations_s.values()), len(right), rsec, segments, phrases, notes)
-
-
-def _recordings(lake: Lake, folders: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
-    """The URI and duration of each recording below the folders. A failed one has no duration."""
-    for rows in lake.scan(Table.RECORDINGS, ["uri", "duration_s"]):
-        for uri, duration_s in zip(rows["uri"].to_pylist(), rows["duration_s"].to_pylist(), strict=True):
-            if f"{storage.path_of(uri)}/".startswith(folders):
-                yield uri, duration_s
 
 
 def _unsearched(lake: Lake, uris: Collection[str]) -> dict[str, set[str]]:

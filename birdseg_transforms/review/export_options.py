@@ -1,6 +1,10 @@
-"""The choices of `birdseg export`, apart from the code that needs heavy imports."""
+"""The choices of `export`, `search` and `discover`, apart from the code that needs heavy imports."""
 
 from enum import StrEnum
+
+DEFAULT_TOP, MAX_TOP = 100, 1_000_000
+# Unless a search asks for lower ones. Hits below it have nothing in common with the examples.
+LEAST_SCORE = 0.03
 
 
 class ExportFormat(StrEnum):

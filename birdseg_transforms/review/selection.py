@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import one_line, quoted
+from birdseg_transforms.labels.matching import name_key
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
+from birdseg_transforms.storage import file_name, path_of
 
-# Label files need a text for every event.
 _MIN_SORTED_ROWS = 1 << 14
 _DATE_LENGTH = len("2026-05-01")
 
@@ -65,6 +67,8 @@ class Leaders:
         self._tables: list[pa.Table] = []
         self._sort_at_rows = _MIN_SORTED_ROWS
         self._floors: pa.Table | None = None
+        # A row with less merit than this can no longer lead its group.
+        self.floors: dict[str, float] = {}
 
     def add(self, rows: pa.Table) -> None:
         rows = rows.append_column("merit", self._merit(rows))
@@ -87,6 +91,7 @@ class Leaders:
         groups = rows[self._group].combine_chunks().dictionary_encode().indices.to_numpy()
         ranks = np.arange(len(rows)) - np.searchsorted(groups, groups)
         self._floors = rows.select([self._group, "merit"]).filter(ranks == self._count - 1)
+        self.floors = dict(zip(*self._floors.to_pydict().values(), strict=True))
         self._tables = [rows.filter(ranks < self._count)]
         self._sort_at_rows = max(_MIN_SORTED_ROWS, len(self._tables[0]))
         return self._tables[0]
@@ -99,6 +104,19 @@ def indexed_threshold(lake: Lake, table: Table) -> float:
 def working_threshold(lake: Lake, table: Table, wanted: float | None) -> float:
     """The cut to judge a table at. A lake knows nothing below the one that it was indexed with."""
     return max(DEFAULT_THRESHOLD if wanted is None else wanted, indexed_threshold(lake, table))
+
+
+def recordings_below(lake: Lake, folders: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
+    """The URI and duration of each recording below the folders. A failed one has no duration."""
+    for rows in lake.scan(Table.RECORDINGS, ["uri", "duration_s"]):
+        for uri, duration_s in zip(rows["uri"].to_pylist(), rows["duration_s"].to_pylist(), strict=True):
+            if f"{path_of(uri)}/".startswith(folders):
+                yield uri, duration_s
+
+
+def named_recordings(lake: Lake, keys: Collection[str], root: str = "") -> dict[str, float | None]:
+    """Those whose `name_key` is one of these."""
+    return {uri: length for uri, length in recordings_below(lake, (root,)) if name_key(file_name(uri)) in keys}
 
 
 def resolve_labels(lake: Lake, typed: Iterable[str]) -> list[str]:
@@ -118,8 +136,18 @@ def resolve_deployments(lake: Lake, typed: Iterable[str]) -> list[str]:
     return _resolve(typed, known, "deployment", lambda name, known: f"/{known}".endswith(f"/{name.strip('/')}"))
 
 
-def parse_time(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
-    """An ISO date or time, in `zone` unless it has an offset of its own."""
+def time_bounds(
+    lake: Lake, since: datetime | str | None, until: datetime | str | None, timezone: str | None
+) -> tuple[datetime | None, datetime | None]:
+    """In UTC. A time that states no offset is in `timezone`, or else in the lake's."""
+    zone = parse_zone(timezone or lake.settings.timezone or "UTC")
+    return (
+        _parse_time(str(since), zone) if since else None,
+        _parse_time(str(until), zone, end_of_day=True) if until else None,
+    )
+
+
+def _parse_time(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
     try:
         time = datetime.fromisoformat(text.strip())
         time += timedelta(days=end_of_day and len(text.strip()) <= _DATE_LENGTH)

@@ -62,8 +62,8 @@ def with_hiss(power: Floats) -> Floats:
     Most of the spotless sounds that the network has met were edited effects, and it would hold that against a bird.
     """
     levels = np.repeat(_HISS_LEVEL * _loudest_nearby(pooled(power, FRAMES_PER_STEP)), FRAMES_PER_STEP)
-    hiss = np.tile(_hiss(), 1 + len(levels) // _hiss().shape[1])[:, : len(levels)] * levels
-    return np.add(power, hiss, out=hiss)
+    added = np.tile(hiss(), 1 + len(levels) // hiss().shape[1])[:, : len(levels)] * levels
+    return np.add(power, added, out=added)
 
 
 def contrast_of(power: Floats) -> Contrast:
@@ -75,7 +75,7 @@ def contrast_of(power: Floats) -> Contrast:
 
 
 @cache
-def _hiss() -> Floats:
+def hiss() -> Floats:
     """(bands, frames), with a mean of 1."""
     samples = np.random.RandomState(0).standard_normal(10 * 24_000)  # Unlike a Generator's, its stream is frozen.
     power = frame_power(band_power(Sound.of(samples, 24_000), STANDARD_GRID))

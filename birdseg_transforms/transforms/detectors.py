@@ -133,7 +133,7 @@ class _DetectFn(beam.DoFn):
             results = [result.with_row(placement.place(result.row)) for result in found]
             self._counters.count(Totals.of(ledger_rows(results, [model])))
             for rows in detection_rows(results, [model]):
-                yield from as_elements(rows, model.table)
+                yield from as_elements(rows, ROW_TYPES[model.table])
             for row in (result.row for result in results if not result.readable):
                 if self._log_failures:
                     logging.getLogger(__name__).warning("%s: %s", row["uri"], row["problem"])

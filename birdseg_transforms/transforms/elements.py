@@ -51,6 +51,20 @@ class PhraseRow(NamedTuple):
     model: str
 
 
+class HitRow(NamedTuple):
+    recording_id: str
+    uri: str
+    deployment: str
+    label: str
+    start_s: float
+    end_s: float
+    start_time: Timestamp | None
+    low_hz: float
+    high_hz: float
+    score: float
+    verified: bool
+
+
 class FailedRecording(NamedTuple):
     recording_id: str
     uri: str
@@ -60,12 +74,12 @@ class FailedRecording(NamedTuple):
 
 ROW_TYPES: dict[str, Any] = {Table.SEGMENTS: SegmentRow, Table.PHRASES: PhraseRow}
 
-for row_type in (Recording, SegmentRow, PhraseRow, FailedRecording):
+for row_type in (Recording, SegmentRow, PhraseRow, HitRow, FailedRecording):
     registry.register_coder(row_type, RowCoder)
 
 
-def as_elements(rows: pa.Table, table: str) -> Iterator[SegmentRow | PhraseRow]:
+def as_elements(rows: pa.Table, row_type: Any) -> Iterator[Any]:
     columns = rows.drop_columns("start_time").to_pydict()
     micros = rows["start_time"].cast(pa.int64()).to_pylist()
     columns["start_time"] = [None if time is None else Timestamp(micros=time) for time in micros]
-    return map(ROW_TYPES[table], *(columns[name] for name in ROW_TYPES[table]._fields))
+    return map(row_type, *(columns[name] for name in row_type._fields))

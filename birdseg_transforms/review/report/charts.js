@@ -1,6 +1,3 @@
-"use strict";
-
-const data = JSON.parse(document.getElementById("data").textContent);
 const HOURS = 24;
 const DAY_MS = 86400000;
 

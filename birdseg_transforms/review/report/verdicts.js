@@ -1,125 +1,24 @@
-
-const hits = [...document.querySelectorAll(".hit")];
-const player = new Audio();
 // By row of the verdict file. Other reports on this lake share them, so that one file can hold all.
-const verdicts = new Map(storedVerdicts());
-let playing = null;
-let unsaved = false;
-
-function storedVerdicts() {
-  try {
-    return JSON.parse(localStorage.getItem(data.storageKey));
-  } catch {
-    return null; // Some browsers give a local file no storage.
-  }
-}
+const verdicts = new Map(stored());
 
 function judge(hit, verdict) {
   if (!hit.querySelector("[data-verdict]")) return;
   // Another tab may have added some.
-  for (const [row, stored] of storedVerdicts() ?? []) verdicts.set(row, stored);
+  for (const [row, earlier] of stored() ?? []) verdicts.set(row, earlier);
   verdicts.set(data.rows[hit.dataset.row], verdict);
-  unsaved = true;
-  try {
-    localStorage.setItem(data.storageKey, JSON.stringify([...verdicts]));
-  } catch {
-    // The warning on leaving the page still holds.
-  }
+  store([...verdicts]);
   showVerdicts();
 }
 
 function showVerdicts() {
-  for (const hit of hits) {
-    for (const button of hit.querySelectorAll("[data-verdict]")) {
-      const chosen = verdicts.get(data.rows[hit.dataset.row]) === button.dataset.verdict;
-      hit.classList.toggle(button.dataset.verdict, chosen);
-      button.setAttribute("aria-pressed", chosen);
-    }
-  }
+  for (const hit of hits) showVerdict(hit, verdicts.get(data.rows[hit.dataset.row]));
   const count = (verdict) => [...verdicts.values()].filter((each) => each === verdict).length;
   document.getElementById("tally").textContent = `${count("right")} right, ${count("wrong")} wrong`;
   document.getElementById("save").disabled = !count("right") && !count("wrong");
 }
 
 function save() {
-  const lines = [...verdicts].filter(([, verdict]) => verdict).map(([row, verdict]) => `${row},${verdict}\n`);
-  if (!lines.length) return;
-  const file = new Blob([`${data.header}\n`, ...lines], { type: "text/csv" });
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: "verdicts.csv" }).click();
-  unsaved = false;
+  download("verdicts.csv", [...verdicts].filter(([, verdict]) => verdict).map(([row, verdict]) => `${row},${verdict}`));
 }
 
-function stop() {
-  player.pause();
-  playing?.classList.remove("playing");
-  playing = null;
-}
-
-function togglePlaying(hit) {
-  const sound = hit !== playing && hit.querySelector("[data-sound]")?.dataset.sound;
-  stop();
-  if (!sound) return;
-  playing = hit;
-  hit.classList.add("playing");
-  player.src = sound;
-  player.play().catch(() => playing === hit && stop());
-  (function movePlayhead() {
-    hit.querySelector(".playhead").style.left = `${(100 * player.currentTime) / player.duration || 0}%`;
-    if (playing === hit) requestAnimationFrame(movePlayhead);
-  })();
-}
-
-function step(hit, by) {
-  hits[hits.indexOf(hit) + by]?.focus();
-}
-
-function stepRow(hit, direction) {
-  const from = hit.getBoundingClientRect();
-  const distance = (other) => {
-    const to = other.getBoundingClientRect();
-    const ahead = direction * (to.top - from.top);
-    return ahead > 1 ? 1000 * ahead + Math.abs(to.left - from.left) : Infinity;
-  };
-  const distances = hits.map(distance);
-  const least = Math.min(...distances);
-  if (least < Infinity) hits[distances.indexOf(least)].focus();
-}
-
-const judgeAndStep = (verdict) => (hit) => {
-  judge(hit, verdict);
-  step(hit, 1);
-};
-const KEYS = {
-  arrowleft: (hit) => step(hit, -1),
-  arrowright: (hit) => step(hit, 1),
-  arrowup: (hit) => stepRow(hit, -1),
-  arrowdown: (hit) => stepRow(hit, 1),
-  " ": togglePlaying,
-  r: judgeAndStep("right"),
-  w: judgeAndStep("wrong"),
-  u: (hit) => judge(hit, null),
-};
-
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("select")) return;
-  const key = event.key.toLowerCase();
-  const hit = event.target.closest(".hit");
-  if (key === "s") save();
-  else if (hit && key in KEYS) KEYS[key](hit);
-  else if (key === "arrowright") hits.find((each) => each.getBoundingClientRect().top > 0)?.focus();
-  else return;
-  event.preventDefault();
-});
-
-for (const hit of hits) {
-  hit.addEventListener("click", ({ target }) => {
-    hit.focus({ preventScroll: true });
-    const { verdict } = target.dataset;
-    if (verdict) judge(hit, hit.classList.contains(verdict) ? null : verdict);
-    else if (target.closest(".spectrogram, .play")) togglePlaying(hit);
-  });
-}
-player.addEventListener("ended", stop);
-document.getElementById("save").addEventListener("click", save);
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 showVerdicts();

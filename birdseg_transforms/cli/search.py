@@ -1,0 +1,83 @@
+"""`birdseg search`"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from birdseg_transforms.cli.options import (
+    EXAMPLES_HELP,
+    Deployments,
+    Labels,
+    MaxScore,
+    MinScore,
+    Per,
+    Since,
+    Timezone,
+    Until,
+    not_empty,
+)
+from birdseg_transforms.cli.summaries import counted, duration_text, printable, table_lines
+from birdseg_transforms.method import DEFAULT_THRESHOLD
+from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
+
+if TYPE_CHECKING:
+    from birdseg_transforms.queries.searching import Found
+
+
+def search(
+    lake: Annotated[str, typer.Argument(help="The lake to search.")],
+    examples: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
+    output: Annotated[str, typer.Option(callback=not_empty, help="The CSV file to write.")],
+    audio: Annotated[str | None, typer.Option(help="Where the examples' audio is, if not beside the labels.")] = None,
+    top: Annotated[int, typer.Option(help="How many hits of each class.")] = DEFAULT_TOP,
+    index_only: Annotated[bool, typer.Option("--index-only", help="Open no recording of the lake.")] = False,
+    per: Per = Grouping.LABEL,
+    label: Labels = None,
+    deployment: Deployments = None,
+    min_score: MinScore = None,
+    max_score: MaxScore = None,
+    since: Since = None,
+    until: Until = None,
+    timezone: Timezone = None,
+) -> None:
+    """Find where else a sound occurs, from the lake's index, and verify the best hits against the audio."""
+    from birdseg_transforms.labels.marks import shown
+    from birdseg_transforms.queries import searching
+    from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
+
+    require_replaceable(output, examples)
+    found = searching.search(
+        lake,
+        examples,
+        audio=audio,
+        top=top,
+        per=per,
+        index_only=index_only,
+        labels=label or (),
+        deployments=deployment or (),
+        min_score=min_score,
+        max_score=max_score,
+        since=since,
+        until=until,
+        timezone=timezone,
+    )
+    write_hits(output, found.hits)
+    print(*_lines(found), f"Wrote {counted(len(found.hits), 'hit')} to {printable(shown(output))}", sep="\n")
+
+
+def _lines(found: "Found") -> Iterator[str]:
+    import pyarrow.compute as pc
+
+    yield f"Searched {counted(found.recordings, 'recording')}, {duration_text(found.audio_s)}"
+    rows = []
+    for label in found.labels:
+        hits = found.hits.filter(pc.equal(found.hits["label"], label))
+        likely = hits.filter(pc.greater_equal(hits["score"], DEFAULT_THRESHOLD))
+        counts = len(hits), hits["verified"].to_pylist().count(True), len(likely), len(likely["deployment"].unique())
+        rows.append([*map("{:,}".format, counts), f"{hits['score'][0].as_py():.2f}" if hits else "-", label])
+    yield from table_lines(
+        ("Hits", "Verified", f"From {DEFAULT_THRESHOLD}", "In deployments", "Best", "Class"), rows, "the file"
+    )
+    yield ""
+    yield from map(printable, found.remarks)

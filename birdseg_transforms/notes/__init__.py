@@ -1,0 +1,1 @@
+"""Single sounds, boxed in time and frequency, and their embeddings."""
