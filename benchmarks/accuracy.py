@@ -5,11 +5,16 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import phrases, segments
+from benchmarks import phrases, query_accuracy, segments
 
 
 def main() -> None:
-    parts = {"segments": segments.run, "atoms": segments.run_atoms, "phrases": phrases.run}
+    parts = {
+        "segments": segments.run,
+        "atoms": segments.run_atoms,
+        "phrases": phrases.run,
+        "queries": query_accuracy.run,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--output", type=Path, default=Path("docs/images"), help="the folder for the plots")

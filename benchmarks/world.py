@@ -72,8 +72,8 @@ class Calls:
         found, figures = [detector(one) for one in self._searched], []
         for name in self._firsts:
             pairs = zip(self._searched, found, strict=True)
-            stretches = [_stretches(one, [hit for hit in hits if hit.label == name], name) for one, hits in pairs]
-            wanted, scores = np.hstack(stretches)
+            judged = [stretches(one, [hit for hit in hits if hit.label == name], name) for one, hits in pairs]
+            wanted, scores = np.hstack(judged)
             hits = scores >= DEFAULT_THRESHOLD
             figures.append((average_precision_score(wanted, scores), 2 * wanted @ hits / (wanted.sum() + hits.sum())))
         means: list[float] = np.mean(figures, axis=0).tolist()
@@ -103,7 +103,7 @@ def _shares_heard(segmenter: Segmenter, recordings: Recordings) -> list[float]:
     return [float(np.mean(flags)) for flags in heard.values()]
 
 
-def _stretches(recording: Heard, hits: Sequence[Detection], name: str) -> np.ndarray:
+def stretches(recording: Heard | LabelledRecording, hits: Sequence[Detection], name: str) -> np.ndarray:
     """(2, stretches): whether each holds the middle of a label, and its best score. Grazed ones are left out."""
     table = np.zeros((3, 1 + int(recording.duration_s // _STRETCH_S)))
     wanted, scores, touched = table

@@ -47,6 +47,12 @@ def judge_like_a_reader(folder, truth):
     (folder / "verdicts.csv").write_text("\n".join(lines), "utf-8")
 
 
+def name_like_a_reader(folder):
+    data = json.loads(re.search(r'id="data">(.*?)</script>', (folder / "types.html").read_text("utf-8"))[1])
+    assert data["labels"] == ["song-01"]
+    (folder / "labels.csv").write_text("\n".join([data["header"], *(f"{row},wren," for row in data["rows"])]), "utf-8")
+
+
 @pytest.fixture
 def truth(tmp_path):
     """Writes the tutorial's folders, and gives the starts of the songs in each recording."""
@@ -55,6 +61,7 @@ def truth(tmp_path):
     files = {f"recordings/{name}": recording(seed, SECONDS) for seed, name in enumerate(names)}
     files["labels/20260501_060000.Table.1.selections.txt"] = raven_table(truth[names[0]][:4])
     files["check/20260501_053000.Table.1.selections.txt"] = raven_table(truth[names[2]])
+    files["wren.wav"] = recording(9, 1.8)
     write_files(tmp_path, files)
     return truth
 
@@ -68,13 +75,17 @@ def test_the_readme_runs_as_written(tmp_path, truth):
     songs = sum(map(len, truth.values()))
     assert len(Lake.open(tmp_path / "lake").read("phrases")) == songs
     assert shell("python example.py", tmp_path).count("label='wren'") == songs
+    assert (
+        (tmp_path / "hits.csv").read_text().count("wren") == songs == (tmp_path / "types.csv").read_text().count("song")
+    )
     assert "wren" in (tmp_path / "report.html").read_text("utf-8")
     assert len(read_labelled([tmp_path / "tables"], tmp_path / "recordings")) == len(truth)
 
 
-def test_the_demo_finds_its_songs_and_ends_with_the_report(tmp_path):
+def test_the_demo_finds_its_songs_with_examples_and_without(tmp_path):
     printed = shell("birdseg demo", tmp_path)
-    assert float(re.search(r"Mean +\S+ +\S+ +(\S+)", printed)[1]) > 0.9
+    from_examples, from_nothing = map(float, re.findall(r"Mean +\S+ +\S+ +(\S+)", printed))
+    assert min(from_examples, from_nothing) > 0.9
     assert "1 failed" in printed
     assert "synthetic" in printed
     assert "warble" in (tmp_path / "birdseg-demo/report.html").read_text("utf-8")
@@ -91,6 +102,8 @@ def test_the_tutorial_runs_as_written(tmp_path, truth):
     for command in code(TUTORIAL, "sh").splitlines():
         if "verdicts.csv" in command:
             judge_like_a_reader(tmp_path, truth)
+        if "templates labels.csv" in command:
+            name_like_a_reader(tmp_path)
         printed += shell(command, tmp_path)
 
     assert len({Lake.open(tmp_path / name).settings.templates_id for name in ("first-lake", "second-lake")}) == 2
@@ -98,4 +111,5 @@ def test_the_tutorial_runs_as_written(tmp_path, truth):
     exported = read_labelled([tmp_path / "tables"], tmp_path / "recordings")
     assert [len(each.labels) for each in exported] == [len(starts_s) for starts_s in truth.values()]
     assert len([*tmp_path.glob("best/wren/*.wav")]) == 5
+    assert Lake.open(tmp_path / "lake").read("phrases")["label"].to_pylist() == ["wren"] * sum(map(len, truth.values()))
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")

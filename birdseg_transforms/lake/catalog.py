@@ -277,7 +277,7 @@ def places_in(recording_ids: pa.ChunkedArray, known: pa.Array) -> NDArray[np.int
     """The place of each among the `known` ones, or -1."""
     encoded = recording_ids.combine_chunks().dictionary_encode()
     places = np.array(pc.index_in(encoded.dictionary, known).fill_null(-1), np.intp)
-    return places.take(encoded.indices.to_numpy())
+    return np.asarray(places[encoded.indices.to_numpy()])
 
 
 def rows_where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:

@@ -30,7 +30,7 @@ def require_own_files(lake: Lake, *, is_new: bool = False) -> None:
     """Other files may lie beside the tables. Among them, they would be read as rows."""
     tables = {*SCHEMAS, *lake.tables}
     for folder in (lake.uri, *(join(lake.uri, table) for table in tables)) if is_new and is_local(lake.uri) else ():
-        if not is_folder(folder) and exists(folder):
+        if exists(folder) and not is_folder(folder):  # In this order, as another run may be making it.
             raise BirdsegError(
                 f"{canonical_uri(folder)} is a file, where a lake needs a folder: choose another --output"
             )

@@ -21,7 +21,8 @@ _CORE_SLACK, _SLACK = 0.15, 0.25
 _NEIGHBOURS, _SHARED_NEIGHBOURS, _JOINED_COSINE = 10, 0.05, 0.72
 # Linkage takes the square of this in memory. Each round starts from the vectors that fit no cluster yet.
 _LINKED_AT_ONCE, _ROUNDS = 3_000, 4
-_MAX_GRAPH_VECTORS = 16_000
+# Among many members, few have a neighbour in another cluster, and a larger lake would get more types.
+_GRAPH_MEMBERS, _MAX_GRAPH_VECTORS = 50, 16_000
 _COMPARED_AT_ONCE = 1 << 21
 
 
@@ -56,9 +57,12 @@ def find_clusters(vectors: Floats, min_size: int) -> Clusters:
             centres, usual = np.vstack([centres, centre]), np.append(usual, np.median(members @ centre))
         clusters = Clusters(centres, usual, np.arange(len(centres)))
         left = left[clusters.assign(left, _CORE_SLACK)[0] == NO_TYPE]
-    vectors = _evenly(vectors, _MAX_GRAPH_VECTORS)
-    numbers = clusters.assign(vectors, _CORE_SLACK)[0]
-    return Clusters(centres, usual, _joined(vectors[numbers != NO_TYPE], numbers[numbers != NO_TYPE], centres))
+    numbers, most = (
+        clusters.assign(vectors, _CORE_SLACK)[0],
+        min(_GRAPH_MEMBERS, _MAX_GRAPH_VECTORS // max(1, len(centres))),
+    )
+    chosen = [member for one in clusters.types for member in _evenly(np.flatnonzero(numbers == one), most)]
+    return Clusters(centres, usual, _joined(vectors[chosen], numbers[chosen], centres))
 
 
 def _tight_groups(vectors: Floats, min_size: int) -> list[Floats]:
@@ -98,8 +102,8 @@ def _joined(vectors: Floats, numbers: Indices, centres: Floats) -> Indices:
     return types
 
 
-def _evenly(vectors: Floats, count: int) -> Floats:
-    return vectors[np.arange(count) * len(vectors) // count] if len(vectors) > count else vectors
+def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows[np.arange(count) * len(rows) // count] if len(rows) > count else rows
 
 
 def _blocks(rows: int, columns: int) -> list[slice]:

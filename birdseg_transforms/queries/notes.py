@@ -16,6 +16,7 @@ Numbers = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 MEASURES = ("start_s", "end_s", "low_hz", "high_hz", "snr_db", "score")
+ORDERS = 2
 
 
 class Notes(NamedTuple):
@@ -51,6 +52,10 @@ class Notes(NamedTuple):
     def take(self, which: Any) -> Self:
         return type(self)(*(column[which] for column in self))
 
+    @property
+    def centres_s(self) -> Numbers:
+        return (self.start_s + self.end_s) / 2
+
     def vectors(self) -> Floats:
         return unit(self.embeddings.astype(np.float32))
 
@@ -70,6 +75,17 @@ class Matches(NamedTuple):
 
     def take(self, which: Any) -> Self:
         return type(self)(*(column[which] for column in self))
+
+
+def order_weights(positions: Numbers, weights: Floats, songs: Indices) -> Floats:
+    """(ORDERS, notes). Summed with these, a song's notes tell what comes early or late, and what in the middle.
+
+    `positions` run from 0 to 1 in each song. Where a song's notes are all alike, the sums are zero.
+    """
+    waves = np.sqrt(2) * np.cos(np.pi * np.arange(1, ORDERS + 1)[:, np.newaxis] * positions)
+    totals = np.maximum(np.bincount(songs, weights), 1e-9)
+    means = np.array([np.bincount(songs, wave * weights) / totals for wave in waves])
+    return np.asarray((waves - means[:, songs]) * weights, np.float32)
 
 
 def embeddings_of(column: pa.ChunkedArray) -> Embeddings:

@@ -1,7 +1,8 @@
 """Ranking notes by their likeness to examples.
 
 Each note in turn is taken as the start of a hit. The hit holds the notes that follow within the example's length, and
-its vector is their weighted sum. So one rule serves a single note and a whole song.
+its vector is their weighted sum. So one rule serves a single note and a whole song. The order of the notes is
+checked afterwards, for the few hits that are left.
 """
 
 import math
@@ -17,7 +18,7 @@ from scipy.special import expit, logit
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import summing_kernel
 from birdseg_transforms.notes.embedding import EMBEDDING_LENGTH, Embeddings, unit
-from birdseg_transforms.queries.notes import Indices, Matches, Notes, Numbers
+from birdseg_transforms.queries.notes import Indices, Matches, Notes, Numbers, order_weights
 
 # A note that is less like every example than this starts no hit.
 _LEAST_COSINE = 0.1
@@ -27,6 +28,8 @@ _LENGTH_SLACK = 1.1
 _LENGTH_COST, _MOST_LENGTH_COST = 0.08, 0.12
 # Lost for each unit by which a hit is less like a bird than the examples are.
 _BIRD_COST = 0.15
+# Only an order that contradicts the example's costs. Asking for agreement would lose the calls that vary.
+_ORDER_COST = 1.2
 _REJECTED_WEIGHT, _REJECTED_MARGIN = 1.5, 0.05
 # Of two hits that share more than this of the shorter, the better one stays.
 _OVERLAP = 0.3
@@ -37,11 +40,15 @@ _EVEN_SIMILARITY, _LOGITS_PER_SIMILARITY = 0.6, 10
 
 @dataclass(frozen=True)
 class Example:
-    """`bird` is the mean score of its notes. A `wrong` one is a stretch that was judged not to be `label`."""
+    """`orders` are the sums that `order_weights` gives, on the scale of `vector`. `bird` is its notes' mean score.
+
+    A `wrong` one is a stretch that was judged not to be `label`.
+    """
 
     label: str
     wrong: bool
     vector: Floats
+    orders: Floats
     length_s: float
     low_hz: float
     high_hz: float
@@ -49,12 +56,12 @@ class Example:
 
     @classmethod
     def of(cls, notes: Notes, label: str, wrong: bool, marked_s: float) -> Self:
-        weights = notes.weights()
-        length_s = min(marked_s, notes.end_s.max() - notes.start_s.min())
-        bird = float(np.average(notes.score, weights=weights))
-        return cls(
-            label, wrong, unit(weights @ notes.vectors()), length_s, notes.low_hz.min(), notes.high_hz.max(), bird
-        )
+        vectors, weights, start_s = notes.vectors(), notes.weights(), notes.start_s.min()
+        length_s, total = notes.end_s.max() - start_s, weights @ vectors
+        orders = order_weights((notes.centres_s - start_s) / length_s, weights, np.zeros(notes.size, np.intp)) @ vectors
+        orders *= (notes.size > 1) / np.linalg.norm(total)
+        band_hz, bird = (notes.low_hz.min(), notes.high_hz.max()), float(np.average(notes.score, weights=weights))
+        return cls(label, wrong, unit(total), orders, min(marked_s, length_s), *band_hz, bird)
 
 
 class _Class(NamedTuple):
@@ -74,6 +81,7 @@ class _Spans(NamedTuple):
 
     first: Indices
     last: Indices
+    example: Indices
     norm: Numbers
     end_s: Numbers
     low_hz: Numbers
@@ -81,7 +89,7 @@ class _Spans(NamedTuple):
     similarity: Numbers
 
     def take(self, which: NDArray[np.bool_]) -> "_Spans":
-        return _Spans(*(column[which] for column in self))
+        return _Spans._make(column[which] for column in self)
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,7 @@ class Query:
             shares = weights * ((notes.low_hz < high_hz) & (notes.high_hz > low_hz))
             likeness = cosines[own].max(axis=0) * (shares > 0)
             first = np.flatnonzero(_may_reach(notes, likeness, _LENGTH_SLACK * self._lengths_s[own[-1]], least))
-            spans = _Spans(first, np.zeros_like(first), *np.zeros((5, len(first))))
+            spans = _Spans._make([first, *np.zeros((2, len(first)), np.intp), *np.zeros((5, len(first)))])
             _match(notes, scales, shares, cosines, own, self._lengths_s, bird, spans)
             spans = spans.take(spans.similarity >= least)
             rival, refusal = (
@@ -119,10 +127,29 @@ class Query:
             )
             # A hit loses by as much as another class fits it better, and by more if a rejected example does.
             losses = rival - spans.similarity, _REJECTED_WEIGHT * (refusal + _REJECTED_MARGIN - spans.similarity)
-            spans.similarity[:] -= np.maximum(0, np.maximum(*losses))
+            spans.similarity[:] -= np.maximum(0, np.maximum(*losses)) + self._disorder(notes, shares, spans)
             spans = spans.take(_peaks(notes, spans) & (spans.similarity >= least))
             scores = expit(_LOGITS_PER_SIMILARITY * (spans.similarity - _EVEN_SIMILARITY))
             yield label, Matches(spans.first, spans.end_s, spans.low_hz, spans.high_hz, scores)
+
+    def _disorder(self, notes: Notes, shares: Floats, spans: _Spans) -> Numbers:
+        """What each hit loses for having its example's notes in another order."""
+        orders, counts = self._orders, spans.last - spans.first + 1
+        if not len(counts) or not orders[spans.example].any():
+            return np.zeros(len(counts))
+        hits = np.repeat(np.arange(len(counts)), counts)
+        members = np.arange(len(hits)) + (spans.last + 1 - counts.cumsum())[hits]
+        starts_s = notes.start_s[spans.first]
+        positions = (notes.centres_s[members] - starts_s[hits]) / (spans.end_s - starts_s)[hits]
+        products = _order_products(notes.embeddings, members, orders, spans.example[hits])
+        agreements = (
+            np.bincount(hits, (order_weights(positions, shares[members], hits) * products).sum(axis=0)) / spans.norm
+        )
+        return np.asarray(_ORDER_COST * np.maximum(0, -agreements))
+
+    @cached_property
+    def _orders(self) -> Floats:
+        return np.array([one.orders for one in self.examples])
 
     @cached_property
     def _lengths_s(self) -> Numbers:
@@ -221,7 +248,7 @@ def _match(
                     end_s = max(end_s, notes.end_s[note])
                     low_hz, high_hz = min(low_hz, notes.low_hz[note]), max(high_hz, notes.high_hz[note])
             last = until
-            norm = math.sqrt(max(squares, _energy(total)))
+            norm = math.sqrt(max(squares, _float_dot(total, total)))
             similarity = _similarity(
                 shares, cosines, first, last, example, norm, (end_s - start_s) / lengths_s[example]
             )
@@ -229,7 +256,7 @@ def _match(
             if similarity > best:
                 best = spans.similarity[hit] = similarity
                 spans.last[hit], spans.norm[hit], spans.end_s[hit] = last, norm, end_s
-                spans.low_hz[hit], spans.high_hz[hit] = low_hz, high_hz
+                spans.low_hz[hit], spans.high_hz[hit], spans.example[hit] = low_hz, high_hz, example
 
 
 @summing_kernel
@@ -254,6 +281,19 @@ def _best_fits(
             best = max(best, _similarity(shares, cosines, first, last, example, norm, length_s / lengths_s[example]))
         fits[hit] = best
     return fits
+
+
+@summing_kernel
+def _order_products(embeddings: Embeddings, notes: Indices, orders: Floats, examples: Indices) -> Floats:
+    """Of each of these notes, as a unit vector, with the orders of its own example: (ORDERS, notes)."""
+    products, vector = np.zeros((orders.shape[1], len(notes)), np.float32), np.zeros(EMBEDDING_LENGTH, np.float32)
+    for place, note in enumerate(notes):
+        vector[:] = 0
+        _add(vector, embeddings[note], 1.0)
+        scale = 1 / math.sqrt(max(1, _float_dot(vector, vector)))
+        for order in range(len(products)):
+            products[order, place] = scale * _float_dot(vector, orders[examples[place], order])
+    return products
 
 
 @summing_kernel
@@ -288,8 +328,8 @@ def _add(total: Floats, embedding: Embeddings, weight: float) -> None:
 
 
 @summing_kernel
-def _energy(vector: Floats) -> float:
-    energy = np.float32(0)
-    for i in range(len(vector)):
-        energy += vector[i] * vector[i]
-    return float(energy)
+def _float_dot(one: Floats, other: Floats) -> float:
+    total = np.float32(0)
+    for i in range(len(one)):
+        total += one[i] * other[i]
+    return float(total)

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import kernel
-from birdseg_transforms.notes.embedding import Shares, reweighed
-from birdseg_transforms.queries.notes import Indices, Matches, Notes
+from birdseg_transforms.notes.embedding import Shares, reweighed, unit
+from birdseg_transforms.queries.notes import Indices, Matches, Notes, order_weights
 
 NO_SONG = -1
 _MAX_GAP_S = 0.25
@@ -20,6 +20,7 @@ _MIN_NOTES, _MAX_LENGTH_S = 2, 8.0
 _FAINT_DB = 20
 # In a sum of many notes, the other parts say little more than the species.
 _SHARES = Shares(kind=0.3, shape=0.1, length=0, pattern=0.6)
+_ORDER_WEIGHT = 0.6
 
 
 class Songs(NamedTuple):
@@ -45,9 +46,17 @@ def find_songs(notes: Notes, vectors: Floats) -> Songs:
     is_song = (np.bincount(runs[own], minlength=notes.size) >= _MIN_NOTES) & (lengths_s <= _MAX_LENGTH_S)
     of_notes = np.where(is_song, is_song.cumsum() - 1, NO_SONG)[runs]
     own = own[of_notes[own] != NO_SONG]
-    weights = sparse.csr_array((notes.weights()[own], (of_notes[own], own)), shape=(is_song.sum(), notes.size))
-    extents = Matches(first, end_s, low_hz, high_hz, np.zeros(notes.size)).take(is_song)
-    return Songs(of_notes, extents, lengths_s[is_song], reweighed(weights @ vectors, _SHARES))
+    extents, lengths_s = Matches(first, end_s, low_hz, high_hz, np.zeros(notes.size)).take(is_song), lengths_s[is_song]
+    songs, weights = of_notes[own], notes.weights()[own]
+    positions = (notes.centres_s[own] - notes.start_s[extents.first[songs]]) / lengths_s[songs]
+    total, *orders = (
+        sparse.csr_array((row, (songs, own)), shape=(len(lengths_s), notes.size)) @ vectors
+        for row in (weights, *order_weights(positions, weights, songs))
+    )
+    scale = _ORDER_WEIGHT / np.linalg.norm(total, axis=1, keepdims=True).clip(1e-9)
+    return Songs(
+        of_notes, extents, lengths_s, unit(np.hstack([reweighed(total, _SHARES), *(scale * one for one in orders)]))
+    )
 
 
 def _per_run(pick: np.ufunc, values: np.ndarray, runs: Indices, initial: float, count: int) -> np.ndarray:

@@ -40,9 +40,12 @@ def test_the_python_examples(archive, templates, monkeypatch, capsys):
     monkeypatch.chdir(archive.parent)
     shutil.copy(templates, "song.templates")
     names = {}
+    write_files(".", {"wren.wav": recording(9, 1.8)})
     for example in code_blocks("python.md", "python"):
         exec(example, names)
     printed = capsys.readouterr().out
     assert printed.count("loudest_db") == 2
     assert "broken.wav" in printed
     assert (len(names["phrases"]), len(names["sure"])) == (2, 8)
+    assert len(names["found"].hits) == printed.count("HitRow") == 8
+    assert names["embeddings"].shape[1] == 176

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.nights import made_up_results
 from birdseg_transforms.indexing.finishing import publish_early
-from birdseg_transforms.lake import Lake, publisher, publishing, rows
+from birdseg_transforms.lake import Lake, outline, publisher, publishing, rows
 from birdseg_transforms.lake.staging import Staged, stage, staged_uri
-from tests.archives import RECORDED, file_states, index
+from tests.archives import RECORDED, contents, file_states, index
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_small_nights_fill_the_last_part_and_leave_the_others(lake, publish_nigh
     for day in range(100):
         before = file_states(lake)
         publish_night([day], 1)
-    assert [len(os.listdir(lake / table)) for table in RECORDED] == [2, 2, 2]
+    assert [len(os.listdir(lake / table)) for table in RECORDED] == [2] * len(RECORDED)
     assert {path.name for path, state in file_states(lake).items() if before[path] != state} == {"part-00001.parquet"}
     assert len(Lake.open(lake).read("recordings")) == 102
 
@@ -51,3 +51,14 @@ def test_a_site_or_a_week_lies_in_few_row_groups(lake, publish_night):
     assert 0 < share("deployment", "/site3", "/site3", "TEXT") < 0.2
     week = [datetime(2026, 2, day, tzinfo=UTC).replace(tzinfo=None) for day in (1, 8)]
     assert 0 < share("start_time", *week, "TIMESTAMP") < 0.25
+
+
+def test_a_part_that_a_new_model_makes_too_heavy_is_split(archive, lake, tmp_path, monkeypatch):
+    index(archive, tmp_path / "whole")
+    index(archive, lake, notes=False)
+    for module in (outline, publisher):
+        monkeypatch.setattr(module, "PART_WEIGHT", 150)
+    index(archive, lake, upgrade=True)
+    assert len(Lake.open(lake).parts()) > 1
+    assert contents(lake) == contents(tmp_path / "whole")
+    assert index(archive, lake)["files"]["unchanged"] == 5

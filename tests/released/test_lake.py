@@ -4,13 +4,13 @@ import shutil
 import duckdb
 import pytest
 
-from birdseg_transforms import Dictionary
+from birdseg_transforms import BirdsegError, Dictionary, discover
 from birdseg_transforms.lake import Lake, migration
 from tests.archives import RECORDED, contents, file_states, ids, index, raw_rows
 from tests.cli.test_index import birdseg
 from tests.released.lakes import FOLDER, copy_of_lake, upload_archive
 
-WRITTEN = {table: raw_rows(FOLDER / "lake", table) for table in RECORDED}
+WRITTEN = {table: raw_rows(FOLDER / "lake", table) for table in RECORDED if table != "notes"}
 
 
 @pytest.fixture
@@ -58,15 +58,18 @@ def test_its_first_run_migrates_it_and_reads_no_audio(archive, lake, s3, monkeyp
     assert (summary["files"]["unchanged"], summary["updated"], summary["damaged"]) == (5, 0, [])
     assert not s3.server.count("^GET /released/archive/")
     assert_holds_the_old_rows(lake)
-    assert [len(os.listdir(lake / table)) for table in RECORDED] == 3 * [3 if part_weight == 60 else 1]
+    assert [len(os.listdir(lake / table)) for table in RECORDED] == len(RECORDED) * [3 if part_weight == 60 else 1]
     assert all(name.startswith("part-") for table in RECORDED for name in os.listdir(lake / table))
 
 
-def test_upgrading_renews_the_segments_alone(archive, lake, analysed):
+def test_upgrading_renews_the_segments_and_adds_notes(archive, lake, analysed):
     assert "--upgrade" in birdseg("index", archive, "--output", lake)
+    with pytest.raises(BirdsegError, match=r"has no notes.*--upgrade"):
+        discover(lake)
     before, given = contents(lake), ids(lake)
     index(archive, lake, upgrade=True)
-    assert [call[1:] for call in analysed] == 4 * [("built-in",)]
+    assert discover(lake).notes == len(contents(lake)["notes"]) > 0
+    assert [call[1:] for call in analysed] == 4 * [("built-in", "notes")]
     assert (contents(lake)["phrases"], ids(lake)["recordings"]) == (before["phrases"], given["recordings"])
     assert Lake.open(lake).dictionary().id == Dictionary.default().id
     assert "--upgrade" not in birdseg("status", lake)

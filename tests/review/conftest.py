@@ -1,8 +1,13 @@
+import os
+
 import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
 from typer.testing import CliRunner
 
 from birdseg_transforms.cli.main import app
 from tests.archives import index, recording, song_starts_s, write_files
+from tests.review.browser import CHROMIUM, DRIVER
 
 
 @pytest.fixture
@@ -28,3 +33,31 @@ def survey(tmp_path_factory, templates):
     write_files(folder / "archive", files | {"south/broken.wav": b"not audio at all", "labels.csv": labels})
     index(folder / "archive", folder / "lake", templates=templates, timezone="UTC+2")
     return folder
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = CHROMIUM
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    for flag in [
+        *flags.split(),
+        "disable-sync",
+        "mute-audio",
+        "window-size=1400,1000",
+        "host-resolver-rules=MAP * ^NOTFOUND",
+    ]:
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, Service(DRIVER)) as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(chromium, report, tmp_path):
+    chromium.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    chromium.get(report.as_uri())
+    yield chromium
+    chromium.execute_script("localStorage.clear(); unsaved = false")
+    assert chromium.get_log("browser") == []

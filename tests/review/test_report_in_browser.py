@@ -1,10 +1,4 @@
-import os
-import shutil
-
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -12,10 +6,10 @@ from selenium.webdriver.support.wait import WebDriverWait
 from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.review.report import write_report
 from tests.archives import recording, write_files
+from tests.review.browser import needs_chromium, press, select
 from tests.review.lakes import bank_of, entry, made_up_lake
 
-CHROMIUM, DRIVER = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
-pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH")
+pytestmark = needs_chromium
 
 LABEL = '=</script><img src=x onerror="document.title=1">, é'
 FILE = "<b>site/'\"><i onclick=x>{{1}}.wav"
@@ -31,42 +25,6 @@ def report(tmp_path_factory):
     ]
     write_report(made_up_lake(folder / "lake", entries, bank_of(LABEL)), folder / "report.html")
     return folder / "report.html"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [
-        *flags.split(),
-        "disable-sync",
-        "mute-audio",
-        "window-size=1400,1000",
-        "host-resolver-rules=MAP * ^NOTFOUND",
-    ]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, Service(DRIVER)) as driver:
-        yield driver
-
-
-@pytest.fixture
-def page(chromium, report, tmp_path):
-    chromium.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
-    chromium.get(report.as_uri())
-    yield chromium
-    chromium.execute_script("localStorage.clear(); unsaved = false")
-    assert chromium.get_log("browser") == []
-
-
-def select(page, selector):
-    return page.find_elements(By.CSS_SELECTOR, selector)
-
-
-def press(page, *keys):
-    webdriver.ActionChains(page).send_keys(*keys).perform()
 
 
 def saved_verdicts(page, folder):

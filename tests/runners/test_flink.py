@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from birdseg_transforms import storage
-from tests.archives import contents, recording, write_files
+from birdseg_transforms import search, storage
+from birdseg_transforms.lake import Lake, outline, publisher
+from tests.archives import contents, index, recording, write_files
 from tests.runners.flink_cluster import SLOTS, FlinkCluster, kill_with_children, wait_for
 
 pytestmark = pytest.mark.flink
@@ -122,6 +123,37 @@ def test_the_lake_ends_whole_after_a_worker_and_then_a_task_manager_are_killed(c
     assert len(cluster.failures_of_last_job()) >= 2
     assert contents(job.lake) == job.rows_of_a_local_run()
     assert summary["lake"]["recordings"] == summary["indexed"]["recordings"] == RECORDINGS
+
+
+SEARCH = """
+import json, sys
+import apache_beam as beam
+from birdseg_transforms import SearchLake, storage
+from birdseg_transforms.transforms.runners import pipeline_options
+
+lake, example, output, *flags = sys.argv[1:]
+with beam.Pipeline(options=pipeline_options(flags)) as pipeline:
+    hits = pipeline | SearchLake(lake, example, top=30)
+    rows = hits | beam.Map(lambda hit: [hit.uri, hit.start_s, hit.score, hit.verified]) | beam.combiners.ToList()
+    rows | beam.Map(lambda found, write: write(output, json.dumps(found).encode()), storage.write_bytes)
+"""
+
+
+def test_a_search_on_flink_gives_the_hits_of_a_local_one(cluster, job, gcs, tmp_path, monkeypatch):
+    for module in (outline, publisher):
+        monkeypatch.setattr(module, "PART_WEIGHT", 400)
+    index(job.archive, job.lake)
+    example, output = write_files(tmp_path, {"wren.wav": recording(99, 1.8)}) / "wren.wav", f"{gcs.url}/hits.json"
+    assert len(Lake.open(job.lake).parts()) > 2
+
+    command = [cluster.birdseg.with_name("python"), "-c", SEARCH, job.lake, example, output, *cluster.options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+
+    local = search(job.lake, example, top=30).hits.to_pylist()
+    found = sorted(json.loads(storage.read_bytes(output)))
+    assert found == sorted([hit["uri"], hit["start_s"], pytest.approx(hit["score"]), True] for hit in local)
+    assert len(found) == 30
 
 
 def test_an_embedded_flink_takes_local_folders(cluster, job, archive, tmp_path):

@@ -68,7 +68,7 @@ def test_every_recording_gets_one_row_and_its_detections(archive, lake, template
             row["recording_id"] for row in rows.values() if not row["problem"]
         }
     assert all(ds.dataset(lake / table).schema.equals(SCHEMAS[table]) for table in Table)
-    assert [len(os.listdir(lake / table)) for table in Table] == [1, 1, 1, 1, 1]
+    assert [len(os.listdir(lake / table)) for table in Table] == [1] * len(Table)
 
 
 def test_rows_do_not_depend_on_workers_or_batches(archive, tmp_path, templates):
@@ -159,7 +159,7 @@ def test_contradicting_the_lake_is_refused_until_it_is_overwritten(archive, tmp_
     index(archive / "north", lake, overwrite=True)
     assert contents(lake) == fresh_contents(tmp_path, archive / "north")
     assert (lake / "notes.txt").read_text() + (lake / "segments/_notes.txt").read_text() == "minemine too"
-    assert os.listdir(lake / "_birdseg/models") == [Dictionary.default().id]
+    assert {*os.listdir(lake / "_birdseg/models")} == {Dictionary.default().id, Lake.open(lake).embedder.id}
 
 
 def test_a_model_must_suit_its_option_and_the_method(archive, lake, templates):

@@ -14,7 +14,7 @@ import pytest
 
 from birdseg_transforms import BirdsegError, storage
 from birdseg_transforms.indexing.pool import process_pool
-from birdseg_transforms.lake import Lake
+from birdseg_transforms.lake import Lake, outline, publisher
 from birdseg_transforms.lake.lease import EXPIRY_VARIABLE
 from birdseg_transforms.lake.removal import remove_deployment, remove_model
 from birdseg_transforms.lake.schemas import COUNT_COLUMNS
@@ -25,7 +25,7 @@ from birdseg_transforms.transforms import chain
 from tests.archives import RECORDED, contents, index, raw_rows, recording, write_files
 from tests.released.lakes import copy_of_lake, upload_archive
 
-RUNS = ["first", "incremental", "added model", "replaced model", "overwrite", "migration"]
+RUNS = ["first", "incremental", "added model", "replaced model", "split part", "overwrite", "migration"]
 REMOVALS = ["removed model", "removed deployment"]
 # Every write is tried on a disk with one worker. The other ways, which are slower, each try a few.
 WAYS = [(kind, store, 1) for kind in RUNS + REMOVALS for store in ("local", "gcs", "s3")]
@@ -86,6 +86,10 @@ class Scenario:
         if kind == "migration":
             archive = upload_archive(fixture("s3"))
             copy_of_lake(self._start)
+        elif kind == "split part":
+            index(archive, self._start, notes=False)
+            for module in (outline, publisher):
+                fixture("monkeypatch").setattr(module, "PART_WEIGHT", 150)
         elif kind != "first":
             index(archive, self._start, templates=banks)
         if kind == "incremental":
@@ -96,6 +100,7 @@ class Scenario:
             "incremental": {"timezone": "UTC+1"},
             "added model": {"templates": fixture("second_bank")},
             "replaced model": {"templates": fixture("retrained_bank"), "replace": True},
+            "split part": {"upgrade": True},
             "overwrite": {"overwrite": True, "segment_threshold": 0.6},
             "migration": {"templates": fixture("second_bank")} if workers > 1 else {},
         }.get(kind, {})

@@ -163,7 +163,7 @@ def test_rows_that_cannot_be_repaired_yet_do_not_read_as_silence(archive, lake):
     index(archive, lake)
     spoil(lake / "segments" / PART, "cut")
     assert index(archive / "south", lake)["models"][0]["behind"] == 2
-    assert recordings_by_name(lake)["20260501_060000.WAV"]["models"] == []
+    assert recordings_by_name(lake)["20260501_060000.WAV"]["models"] == [Lake.open(lake).embedder.id]
 
 
 def test_a_file_that_was_merged_by_hand_is_refused(archive, lake):
@@ -243,4 +243,4 @@ def test_a_damaged_model_is_named_with_its_cure(archive, lake, templates):
     with pytest.raises(BirdsegError, match="is damaged"):
         Lake.open(lake).read("models")
     index(archive, lake, templates=templates)
-    assert (Lake.open(lake).templates().labels, len(Lake.open(lake).read("models"))) == (["rise"], 2)
+    assert (Lake.open(lake).templates().labels, len(Lake.open(lake).read("models"))) == (["rise"], 3)

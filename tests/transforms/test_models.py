@@ -55,7 +55,7 @@ def test_a_bank_is_replaced_recording_by_recording(archive, tmp_path, lake, temp
     index(archive / "north", lake, templates=retrained_bank, replace=True)
     old, new = (TemplateBank.load(path).id for path in (templates, retrained_bank))
     assert {("north" in row["uri"], row["model"]) for row in raw_rows(lake, "phrases")} == {(True, new), (False, old)}
-    assert coverage(lake) == {"built-in": (4, 0), "song.templates": (2, 0), "better.templates": (2, 2)}
+    assert coverage(lake) == {"built-in": (4, 0), "notes": (4, 0), "song.templates": (2, 0), "better.templates": (2, 2)}
 
     index(archive, lake)
     index(archive, tmp_path / "fresh", templates=retrained_bank)
@@ -91,7 +91,7 @@ def test_upgrading_leaves_ones_own_dictionary_unless_it_may_be_replaced(archive,
     index(archive, lake, upgrade=True)
     assert not analysed
     index(archive, lake, upgrade=True, replace=True)
-    assert coverage(lake) == {"built-in": (4, 0)}
+    assert coverage(lake) == {"built-in": (4, 0), "notes": (4, 0)}
 
 
 def test_a_removed_bank_leaves_no_trace(archive, lake, templates, second_bank):

@@ -48,14 +48,14 @@ function save() {
 }
 
 panels.forEach((panel, number) => {
-  const type = state.types[number];
-  const edit = ({ target }) => {
-    if (target.matches(".name")) type.name = target.value;
-    else if (target.matches(".keep")) type.kept = target.checked;
-    else type.into = target.value === "" ? null : Number(target.value);
-    changed();
-  };
-  for (const event of ["input", "change"]) panel.addEventListener(event, edit);
+  const edit = (selector, event, values) =>
+    panel.querySelector(selector).addEventListener(event, ({ target }) => {
+      Object.assign(state.types[number], values(target));
+      changed();
+    });
+  edit(".name", "input", ({ value }) => ({ name: value }));
+  edit(".keep", "change", ({ checked }) => ({ kept: checked }));
+  edit(".merge", "change", ({ value }) => ({ into: value === "" ? null : Number(value) }));
 });
 document.getElementById("only-named").addEventListener("click", () => {
   for (const type of state.types) type.kept = Boolean(type.name.trim());
