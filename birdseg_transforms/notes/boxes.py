@@ -64,7 +64,7 @@ def _heights(contrast: Floats, bird_frames: Flags, bird_zones: Flags) -> Heights
 
 def _hills(heights: Heights) -> Boxes:
     """The highest first, with rows for bands."""
-    cells = np.flatnonzero(heights)
+    cells = np.flatnonzero(heights > 0)
     hills, parents = np.empty((len(cells), 5), np.int64), np.empty(len(cells), np.int32)
     downhill = cells[np.argsort(~heights.ravel()[cells], kind="stable")]
     count = _flood(heights.ravel(), downhill, np.full(heights.size, -1, np.int32), hills, parents)

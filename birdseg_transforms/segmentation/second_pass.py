@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from birdseg_transforms.audio.sound import Floats
+from birdseg_transforms.compiled import summing_kernel
 
 SURE_BIRD = 0.7
 _SURE_BACKGROUND = -1.5
@@ -24,7 +25,7 @@ def second_pass(log_odds: Floats, contrast: Floats) -> Floats:
     counts = [len(side) for side in sides]
     if min(counts) < _MIN_FRAMES_PER_SIDE:
         return log_odds
-    spectra = np.sqrt(np.maximum(contrast, 0) + np.float32(0.3))
+    spectra = _compressed(contrast)
     examples = np.vstack([spectra.take(np.concatenate(sides), axis=1), np.ones(sum(counts))])
     weighted = examples / np.repeat(counts, counts)
     gram = weighted @ examples.T + _RIDGE * np.eye(len(examples))
@@ -36,6 +37,15 @@ def second_pass(log_odds: Floats, contrast: Floats) -> Floats:
 def without_flickers(log_odds: Floats) -> Floats:
     """Cut down the peaks that are too short for a note."""
     return np.asarray(ndimage.maximum_filter1d(ndimage.minimum_filter1d(log_odds, _MIN_NOTE_FRAMES), _MIN_NOTE_FRAMES))
+
+
+@summing_kernel
+def _compressed(contrast: Floats) -> Floats:
+    spectra = np.empty_like(contrast)
+    for band in range(len(contrast)):
+        for frame in range(contrast.shape[1]):
+            spectra[band, frame] = np.sqrt(max(contrast[band, frame], np.float32(0)) + np.float32(0.3))
+    return spectra
 
 
 def _thinned(frames: NDArray[np.intp]) -> NDArray[np.intp]:
