@@ -15,7 +15,7 @@ COPY constraints.txt pyproject.toml setup.py README.md /source/
 COPY birdseg_transforms /source/birdseg_transforms
 RUN python -m venv /opt/birdseg \
     && /opt/birdseg/bin/pip install --no-cache-dir --constraint /source/constraints.txt \
-        "/source[dataflow,s3]" "apache-beam==${BEAM_VERSION}"
+        "/source[classifiers,dataflow,s3]" "apache-beam==${BEAM_VERSION}"
 
 FROM ${PYTHON_IMAGE}
 COPY --from=beam /opt/apache/beam /opt/apache/beam

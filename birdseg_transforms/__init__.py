@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from birdseg_transforms.custom import CustomAnalyser
     from birdseg_transforms.errors import BirdsegError
     from birdseg_transforms.phrases.bank import TemplateBank
     from birdseg_transforms.queries.discovering import discover
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from birdseg_transforms.transforms import (
         AnalyseRecordings,
         DetectPhrases,
+        ExtractExcerpts,
         FindPending,
         IndexArchive,
         MatchRecordings,
@@ -24,8 +26,10 @@ if TYPE_CHECKING:
 __all__ = [
     "AnalyseRecordings",
     "BirdsegError",
+    "CustomAnalyser",
     "DetectPhrases",
     "Dictionary",
+    "ExtractExcerpts",
     "FindPending",
     "IndexArchive",
     "MatchRecordings",
@@ -40,6 +44,7 @@ __all__ = [
 
 _OUTSIDE_BEAM = {
     "BirdsegError": "errors",
+    "CustomAnalyser": "custom",
     "Dictionary": "segmentation.dictionary",
     "TemplateBank": "phrases.bank",
     "discover": "queries.discovering",

@@ -17,6 +17,8 @@ from birdseg_transforms.errors import BirdsegError
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 1 << 30
 ID_PATTERN = re.compile("[0-9a-f]{16}")
+# Weights hardly shrink, and every worker would spend seconds on unpacking them.
+_LARGE_BYTES = 1 << 24
 _HEADER = "model.json"
 
 
@@ -32,7 +34,8 @@ class ModelFile:
         """A hash of what is stored. It is the same however the file was compressed, and whatever release reads it."""
         digest = hashlib.sha256(json.dumps([self.kind, self.fields], sort_keys=True).encode())
         for name, array in sorted(self.arrays.items()):
-            digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
+            digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+            digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
@@ -44,7 +47,8 @@ class ModelFile:
             for name, array in sorted(self.arrays.items()):
                 member = io.BytesIO()
                 np.save(member, array, allow_pickle=False)
-                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED)
+                packing = zipfile.ZIP_DEFLATED if array.nbytes < _LARGE_BYTES else zipfile.ZIP_STORED
+                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), packing)
         return packed.getvalue()
 
     @classmethod

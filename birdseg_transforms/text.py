@@ -1,12 +1,16 @@
 """Text files as people save them."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
 import charset_normalizer
 
 from birdseg_transforms.errors import BirdsegError
 
 DELIMITERS = "\t,;|"
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_INVISIBLE_CHARACTERS = re.compile(r"[\u200b\ufeff]")
 
 
 class NotTextError(BirdsegError):
@@ -19,3 +23,15 @@ def decode_text(data: bytes, source: str) -> str:
     if decoded is None:
         raise NotTextError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     return re.sub(r"\r+\n?", "\n", str(decoded)).strip("\ufeff\x1a\0")
+
+
+def one_line(text: str) -> str:
+    """The one spelling of texts that look alike."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    text = _INVISIBLE_CHARACTERS.sub("", _CONTROL_CHARACTERS.sub(" ", text)).replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def as_list(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

@@ -5,6 +5,7 @@ python pipelines/hourly_activity.py --input ARCHIVE --output PREFIX [--timezone 
 
 import argparse
 import json
+from datetime import datetime
 from typing import Any
 
 import apache_beam as beam
@@ -20,7 +21,7 @@ SiteHour = tuple[str, str | None]
 
 
 def seconds_by_hour(segment: SegmentRow) -> tuple[SiteHour, float]:
-    hour = None if segment.start_time is None else f"{segment.start_time.to_utc_datetime():%Y-%m-%dT%H}:00Z"
+    hour = segment.start_time and f"{datetime.fromisoformat(segment.start_time):%Y-%m-%dT%H}:00Z"
     return (segment.deployment, hour), segment.end_s - segment.start_s
 
 

@@ -18,8 +18,8 @@ from birdseg_transforms.phrases.training import train_templates
 from birdseg_transforms.synthetic.birds import Note, mix, sing
 
 RATE = 24_000
-RECORDED = ("recordings", "segments", "phrases", "notes")
-IDS = ("recording_id", "segment_id", "phrase_id", "note_id")
+RECORDED = ("recordings", "segments", "phrases", "notes", "species")
+IDS = ("recording_id", "segment_id", "phrase_id", "note_id", "species_id")
 SONG = [Note(0.15, (2500, 4500), 0.04), Note(0.2, (5200, 3600, 4800))]
 
 
@@ -94,7 +94,9 @@ def contents(lake, without=()):
 
 
 def ids(lake):
-    return {table: sorted(row[f"{table[:-1]}_id"] for row in raw_rows(lake, table)) for table in RECORDED}
+    return {
+        table: sorted(row[name] for row in raw_rows(lake, table)) for table, name in zip(RECORDED, IDS, strict=True)
+    }
 
 
 def file_states(lake):

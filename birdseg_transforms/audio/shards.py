@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import soxr
 
-from birdseg_transforms.audio.sound import Floats, Samples, Sound
+from birdseg_transforms.audio.sound import Floats, Samples, Sound, sample_scale
 from birdseg_transforms.audio.spectrogram import Grid, Spectrograph
 
 SHARD_S = 60
@@ -21,7 +22,8 @@ _ARRAY_BLOCK_SAMPLES = 1 << 20
 class Shard:
     """The stretch from `start_s` to `end_s`, with up to `MARGIN_S` of its neighbours on both sides.
 
-    Each of `powers` is (bands, frames) and begins at `origin_s`. Models keep in `derived` what others can use too.
+    Each of `powers` is (bands, frames) and begins at `origin_s`, as does each of the mono `waveforms`, by sample rate.
+    Models keep in `derived` what others can use too.
     """
 
     start_s: float
@@ -29,11 +31,17 @@ class Shard:
     origin_s: float
     sample_rate: int
     powers: Mapping[Grid, Floats]
+    waveforms: Mapping[int, Floats] = field(default_factory=dict)
     derived: dict[object, Any] = field(default_factory=dict, compare=False)
 
     def core(self, hop_s: float) -> slice:
         """The frames that belong to this shard and not to its margins."""
         return slice(round((self.start_s - self.origin_s) / hop_s), int((self.end_s - self.origin_s) / hop_s + 1e-6))
+
+    def own_samples(self, sample_rate: int) -> Floats:
+        """A waveform without the margins."""
+        first, end = (round((time_s - self.origin_s) * sample_rate) for time_s in (self.start_s, self.end_s))
+        return self.waveforms[sample_rate][first:end]
 
     def power_between(self, grid: Grid, start_s: float, end_s: float) -> Floats:
         """As much of that stretch as the shard holds."""
@@ -46,30 +54,66 @@ def sound_shards(sound: Sound, grids: Collection[Grid]) -> Iterator[Shard]:
     return stream_shards(blocks, sound.sample_rate, grids)
 
 
-def stream_shards(blocks: Iterable[Samples], sample_rate: int, grids: Collection[Grid]) -> Iterator[Shard]:
+def stream_shards(
+    blocks: Iterable[Samples], sample_rate: int, grids: Collection[Grid], rates: Collection[int] = ()
+) -> Iterator[Shard]:
     """Shards counted from the recording's start. They do not depend on the sizes of the blocks.
 
     Each grid's hop has to divide `SHARD_S` and `MARGIN_S`. A shard of a few samples has no frames.
     """
-    streams = {grid: _FrameStream(Spectrograph.of(grid, sample_rate)) for grid in grids}
+    frames = {grid: _FrameStream(Spectrograph.of(grid, sample_rate)) for grid in grids}
+    waves = {rate: _WaveStream(sample_rate, rate) for rate in rates}
+    streams: list[_FrameStream | _WaveStream] = [*frames.values(), *waves.values()]
 
     def cut(start_s: float, end_s: float) -> Shard:
         origin_s = max(0, start_s - MARGIN_S)
-        powers = {grid: stream.take(origin_s, end_s + MARGIN_S) for grid, stream in streams.items()}
-        return Shard(start_s, end_s, origin_s, sample_rate, powers)
+        powers = {grid: stream.take(origin_s, end_s + MARGIN_S) for grid, stream in frames.items()}
+        waveforms = {rate: stream.take(origin_s, end_s + MARGIN_S) for rate, stream in waves.items()}
+        return Shard(start_s, end_s, origin_s, sample_rate, powers, waveforms)
 
     start_s, sample_count = 0, 0
     for block in blocks:
         sample_count += len(block)
-        for stream in streams.values():
+        for stream in streams:
             stream.extend(block)
         while sample_count >= (start_s + SHARD_S + MIN_TAIL_S) * sample_rate:
             yield cut(start_s, start_s + SHARD_S)
             start_s += SHARD_S
     if sample_count:
-        for stream in streams.values():
+        for stream in streams:
             stream.finish()
         yield cut(start_s, sample_count / sample_rate)
+
+
+class _WaveStream:
+    """The recent samples at one rate, as the mean of the channels. That is what classifiers were trained on."""
+
+    def __init__(self, source_rate: int, rate: int) -> None:
+        self._resampler = soxr.ResampleStream(source_rate, rate, 1) if source_rate != rate else None
+        self._rate, self._first_sample = rate, 0
+        self._pieces = [np.zeros(0, np.float32)]
+
+    def extend(self, block: Samples) -> None:
+        mono = block[:, 0].astype(np.float32) if block.shape[1] == 1 else block.mean(axis=1, dtype=np.float32)
+        mono = (
+            mono * np.float32(sample_scale(block))
+            if block.dtype == np.int16
+            else np.nan_to_num(mono, posinf=0, neginf=0)
+        )
+        self._pieces.append(self._resampler.resample_chunk(mono) if self._resampler else mono)
+
+    def finish(self) -> None:
+        if self._resampler:
+            self._pieces.append(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+
+    def take(self, start_s: float, end_s: float) -> Floats:
+        """The samples between two times. Earlier ones are forgotten."""
+        first, end = (round(time_s * self._rate) - self._first_sample for time_s in (start_s, end_s))
+        self._pieces = [
+            np.concatenate([self._pieces[0][first:], *self._pieces[1:]])[max(0, first - len(self._pieces[0])) :]
+        ]
+        self._first_sample += first
+        return self._pieces[0][: end - first]
 
 
 class _FrameStream:

@@ -42,7 +42,7 @@ def discover(
     from birdseg_transforms.queries import discovering
     from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
 
-    require_replaceable(output)
+    require_replaceable(output, lake)
     found = discovering.discover(
         lake,
         top=top,

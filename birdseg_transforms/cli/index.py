@@ -7,20 +7,22 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, fields
 from typing import Annotated, Any
 
 import typer
 
+from birdseg_transforms.classifiers.options import Activation, ClassifierOptions
 from birdseg_transforms.cli.options import not_empty
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.pool import process_pool, warm_up
 from birdseg_transforms.indexing.settings import Settings
-from birdseg_transforms.indexing.startup import importing, unused_modules_hidden
+from birdseg_transforms.indexing.startup import importing
 from birdseg_transforms.method import Method
 from birdseg_transforms.storage import canonical_uri
 
+_SPECIES = "Species, by a classifier such as BirdNET"
 _MODELS, _TIMES, _RUN = "Models (a rerun takes omitted ones from the lake)", "Times and places", "This run"
 
 
@@ -54,6 +56,31 @@ def index(
     ] = None,
     phrase_threshold: Annotated[float | None, _option(_MODELS, "The lowest score kept. At first: 0.5.")] = None,
     channel: Annotated[int | None, _option(_MODELS, "Use only this channel, counted from 1.")] = None,
+    classifier: Annotated[
+        str | None, _option(_SPECIES, "A TFLite or ONNX model.", metavar="FILE", callback=not_empty)
+    ] = None,
+    classifier_labels: Annotated[
+        str | None, _option(_SPECIES, "Its classes, one on each line.", metavar="FILE", callback=not_empty)
+    ] = None,
+    species_list: Annotated[
+        str | None, _option(_SPECIES, "Keep only these classes.", metavar="FILE", callback=not_empty)
+    ] = None,
+    species_threshold: Annotated[float | None, _option(_SPECIES, "The lowest score kept. Default: 0.25.")] = None,
+    classifier_on_segments: Annotated[
+        bool | None, _option(_SPECIES, "Score only windows that hold a segment.", "--classifier-on-segments")
+    ] = None,
+    classifier_rate: Annotated[
+        int | None, _option(_SPECIES, "The model's sample rate, unless it is BirdNET.", metavar="HZ")
+    ] = None,
+    classifier_window: Annotated[
+        float | None, _option(_SPECIES, "If the model takes any length.", metavar="SECONDS")
+    ] = None,
+    classifier_hop: Annotated[
+        float | None, _option(_SPECIES, "From one window to the next. Default: a window.", metavar="SECONDS")
+    ] = None,
+    classifier_activation: Annotated[
+        Activation | None, _option(_SPECIES, "What makes scores of its outputs. Default: sigmoid.")
+    ] = None,
     timezone: Annotated[
         str | None,
         _option(
@@ -108,10 +135,8 @@ def index(
     )
     own_options = [name for parameter in ctx.command.params for name in parameter.opts]
     given = {"dictionary": dictionary, "templates": templates, "deployments": deployments, "workers": workers}
-    words = [*inputs, *ctx.args]
-    surely_local = not any(word.startswith("-") for word in words)
-    with unused_modules_hidden() if surely_local and "apache_beam" not in sys.modules else nullcontext():
-        summary = _run(words, output, own_options, {**given, **asdict(settings)})
+    given |= {one.name: ctx.params[one.name] for one in fields(ClassifierOptions)}
+    summary = _run([*inputs, *ctx.args], output, own_options, {**given, **asdict(settings)})
     summary["elapsed_s"] = round(time.monotonic() - began, 3)
 
     from birdseg_transforms.cli.summaries import run_lines

@@ -21,7 +21,9 @@ def report(
     deployment: Annotated[list[str] | None, typer.Option(help="Only this deployment. May be repeated.")] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="The score to cut at.", show_default="0.5, or the lake's if higher"),
+        typer.Option(
+            min=0, max=1, help="The score to cut at.", show_default="0.5, or the lake's if higher. With --show: 0"
+        ),
     ] = None,
     hits: Annotated[int, typer.Option(min=1, help="How many best, and how many doubtful, hits of each class.")] = 10,
     timezone: Annotated[

@@ -46,7 +46,7 @@ def search(
     from birdseg_transforms.queries import searching
     from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
 
-    require_replaceable(output, examples)
+    require_replaceable(output, lake, examples)
     found = searching.search(
         lake,
         examples,

@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from birdseg_transforms.analyser import BUILT_IN, DICTIONARY
+from birdseg_transforms.analyser import BUILT_IN, CUSTOM, DICTIONARY
 
 _MAX_TABLE_ROWS = 40
 _MAX_NAMED = 5
@@ -34,7 +34,7 @@ def totals_text(totals: Mapping[str, Any]) -> str:
         f"{counted(totals['recordings'], 'recording')} ({totals['partial']:,} partial, {totals['failed']:,} failed), "
         f"{duration_text(totals['audio_s'])}, {counted(totals['segments'], 'segment')}, "
         f"{counted(totals['notes'], 'note')}, {counted(totals['phrases'], 'phrase')}"
-    )
+    ) + f", {counted(totals['species'], 'species hit')}" * bool(totals["species"])
 
 
 def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -82,7 +82,10 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Set aside: {_some(copies)}"
     for model in summary["models"]:
         if model["behind"]:
-            yield f"{_model_title(model)} has yet to analyse {counted(model['behind'], 'recording')}"
+            yield (
+                f"{_model_title(model)} has yet to analyse {counted(model['behind'], 'recording')}"
+                + ". It runs only when it is given" * (model["kind"] == CUSTOM)
+            )
     yield from advice_lines(lake, summary["models"])
     if lake["failed"] or lake["partial"]:
         yield "`birdseg status` lists the causes of failed and partial recordings"
@@ -118,22 +121,36 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         state = (
             ", and is being replaced" if model["replaced"] else f", {model['behind']:,} behind" * bool(model["behind"])
         )
-        yield (
-            f"{_model_title(model)} ({model['id']}, {model['method']}, threshold {model['threshold']}) "
-            f"has covered {counted(model['recordings'], 'recording')}{state}"
+        facts = filter(
+            None, [model["id"], model["method"], model["kind"] != CUSTOM and f"threshold {model['threshold']}"]
         )
+        covered = counted(model["recordings"], "recording")
+        yield f"{_model_title(model)} ({', '.join(facts)}) has covered {covered}{state}"
+        if details := model["details"]:
+            windows = "Windows of {window_s:g} s, every {hop_s:g} s, at {sample_rate:,} Hz, activation {activation}"
+            yield f"  {windows.format_map(details)}{', only on segments' * details['on_segments']}"
         if model["labels"]:
             yield f"  Classes: {_some(model['labels'], _MAX_TABLE_ROWS)}"
     for name in ("channel", "timezone", "force_timezone", "deployment_pattern", "time_pattern"):
         if settings[name]:
             yield f"{name.replace('_', ' ').capitalize()}: {printable(str(settings[name]))}"
     yield from table_lines(
-        ("Recordings", "Failed", "Hours", "Segments", "Phrases", "First (UTC)", "Last (UTC)", "Deployment"),
+        (
+            "Recordings",
+            "Failed",
+            "Hours",
+            "Segments",
+            "Phrases",
+            "Species hits",
+            "First (UTC)",
+            "Last (UTC)",
+            "Deployment",
+        ),
         [
             (
                 *(f"{one[name]:,}" for name in ("recordings", "failed")),
                 f"{one['audio_s'] / 3600:,.2f}",
-                *(f"{one[name]:,}" for name in ("segments", "phrases")),
+                *(f"{one[name]:,}" for name in ("segments", "phrases", "species")),
                 *(_minute(one[name]) for name in ("first", "last")),
                 one["deployment"],
             )

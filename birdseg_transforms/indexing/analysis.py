@@ -87,9 +87,10 @@ class _Analysis:
 
     def _detect(self, audio: Audio, file: StoredFile) -> Result:
         grids = {grid for _, analyser in self.analysers for grid in analyser.grids}
+        rates = {rate for _, analyser in self.analysers for rate in analyser.sample_rates}
         parts: dict[str, list[Any]] = {model.id: [] for model, _ in self.analysers}
         duration_s = 0.0
-        for shard in stream_shards(audio.blocks(), audio.sample_rate, grids):
+        for shard in stream_shards(audio.blocks(), audio.sample_rate, grids, rates):
             for model, analyser in self.analysers:
                 parts[model.id].append(analyser.detect_shard(shard, model.threshold))
             duration_s = shard.end_s

@@ -8,10 +8,10 @@ from typing import Any
 from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, is_missing, split_rows, unguarded
-from birdseg_transforms.labels.marks import LineError, one_line, quoted, shown
+from birdseg_transforms.labels.marks import LineError, quoted, shown
 from birdseg_transforms.lake.deployments import name_parts
 from birdseg_transforms.storage import Url, read_bytes, stat
-from birdseg_transforms.text import DELIMITERS, decode_text
+from birdseg_transforms.text import DELIMITERS, decode_text, one_line
 
 MAX_BYTES = 4 << 20
 _MAX_HEADER_LENGTH = 20_000

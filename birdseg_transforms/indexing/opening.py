@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
-from birdseg_transforms.analyser import BUILT_IN, DICTIONARY, EMBEDDER, TEMPLATE_BANK
+from birdseg_transforms.analyser import BUILT_IN, CLASSIFIER, CUSTOM, DICTIONARY, EMBEDDER, TEMPLATE_BANK
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.inputs import require_recordings
 from birdseg_transforms.indexing.models import Packed, describe
@@ -20,7 +20,7 @@ from birdseg_transforms.lake.layout import MODEL_FILES, read_if_there, time_in_n
 from birdseg_transforms.lake.models import Model, admit
 from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
-from birdseg_transforms.method import DEFAULT_THRESHOLD, NOTE_THRESHOLD, Method
+from birdseg_transforms.method import NOTE_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.storage import canonical_uri
 
@@ -65,23 +65,35 @@ class Run:
     overwrites: bool = False
 
     def steps_to_store_models(self) -> list[Step]:
-        changed = (one for one, file in self.files.items() if file.data != read_if_there(self.lake.model_file(one)))
-        return [(f"{MODEL_FILES}/{one}", self.files[one].data) for one in changed]
+        carried = {one: file.data for one, file in self.files.items() if not file.stored}
+        return [
+            (f"{MODEL_FILES}/{one}", data)
+            for one, data in carried.items()
+            if data != read_if_there(self.lake.model_file(one))
+        ]
+
+    def without_large_files(self) -> "Run":
+        """Once those are in the lake, where each worker reads them once."""
+        files = {
+            one: file.stored_at(self.lake.model_file(one)) if file.is_large else file
+            for one, file in self.files.items()
+        }
+        return replace(self, files=files)
 
 
 def open_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
     """Whatever can be refused is refused before the first write."""
     describer = cache(describer)
-    run = plan_run(job, given, describer)
-    if job.settings.dry_run or run.overwrites:
-        return run
+    run = plan_run(job, given := [one.with_data() for one in given], describer)
+    if job.settings.dry_run or (run.overwrites and not any(file.is_large for file in run.files.values())):
+        return run.without_large_files()
     with writing(job.lake_uri) as journal:
         run = plan_run(job, given, describer)  # Another run may have changed the lake since.
+        for step in run.steps_to_store_models():
+            journal.commit([step])
         if not run.overwrites:
-            for step in run.steps_to_store_models():
-                journal.commit([step])
             journal.commit(steps_to_record(run.lake) if Lake.find(job.lake_uri) else steps_to_start(run.lake))
-    return run
+    return run.without_large_files()
 
 
 def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
@@ -118,14 +130,14 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
     lake = replace(lake, settings=_settings(job, lake))
     thresholds = {DICTIONARY: lake.settings.segment_threshold, TEMPLATE_BANK: lake.settings.phrase_threshold}
 
-    def joining(packed: Packed, threshold: float = DEFAULT_THRESHOLD) -> Model:
+    def joining(packed: Packed) -> Model:
         model = describer(packed)
         if asked.method and model.kind in thresholds and model.method != asked.method:
             raise BirdsegError(
                 f"{model} was trained with --method {model.method}, which contradicts --method {asked.method}"
             )
         files[model.id] = packed
-        return replace(model, threshold=thresholds.get(model.kind, threshold))
+        return replace(model, threshold={**thresholds, EMBEDDER: NOTE_THRESHOLD}.get(model.kind, model.threshold))
 
     named = [joining(packed) for packed in given]
     models = admit(lake.models, named, may_replace=asked.replace)
@@ -138,10 +150,13 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
         if not old or old.method != method or upgrades:
             models = admit(models, [joining(Packed.built_in(method))], may_replace=asked.replace or upgrades)
     if _takes_notes(asked, lake):
-        models = admit(models, [joining(Packed.built_in_embedder(), NOTE_THRESHOLD)], may_replace=True)
+        models = admit(models, [joining(Packed.built_in_embedder())], may_replace=True)
     for model in models:
-        if model.current and model.id not in files:
+        # The code of a user's own analyser is not in the lake, so it runs only when it is given.
+        if model.current and model.id not in files and model.kind != CUSTOM:
             files[model.id] = _stored_file(lake, model)
+            if model.kind == CLASSIFIER:
+                describer(files[model.id])  # Its runtime may be missing here.
     return Run(job, lake.with_models(models), files)
 
 

@@ -55,7 +55,7 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "Rules":
-        models = tuple(model.id for model in run.lake.models if model.current)
+        models = tuple(model.id for model in run.lake.models if model.id in run.files)
         return cls(run.job.settings, models, run.lake.settings.deployment_pattern, run.job.timing != TimingRequest())
 
 

@@ -1,10 +1,7 @@
 """What the server of `pool` imports, once for all of its processes."""
 
-import sys
+from birdseg_transforms.indexing.startup import importing
 
-from birdseg_transforms.indexing.startup import WithoutUnused, importing
-
-sys.meta_path.insert(0, WithoutUnused())
 with importing():
     import birdseg_transforms.indexing.analysis
     import birdseg_transforms.indexing.batches

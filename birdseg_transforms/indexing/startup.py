@@ -2,19 +2,9 @@
 
 import gc
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.abc import MetaPathFinder
 
-# Beam and pyarrow work without these, and import them only because they are installed.
-_UNUSED_LOCALLY = (
-    "pandas",
-    "apache_beam.io.aws",
-    "apache_beam.io.azure",
-    "apache_beam.io.gcp",
-    "google.cloud.dataflow",
-)
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
     # glibc would hand each shard's arrays back to the kernel, and pay for every page again in the next shard.
@@ -25,21 +15,6 @@ WORKER_ENVIRONMENT = {
     # A launcher that is stopped leaves its semaphores for multiprocessing to clear away.
     "PYTHONWARNINGS": "ignore:resource_tracker",
 }
-
-
-class WithoutUnused(MetaPathFinder):
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in _UNUSED_LOCALLY:
-            raise ModuleNotFoundError(f"{name} is not used in a local run", name=name)
-
-
-@contextmanager
-def unused_modules_hidden() -> Iterator[None]:
-    sys.meta_path.insert(0, finder := WithoutUnused())
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from birdseg_transforms.audio.formats import is_recording
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power, pooled
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import one_line
+from birdseg_transforms.text import one_line
 
 # Twice the longest phrase, to leave room for quiet ends.
 MAX_CLIP_S = 60

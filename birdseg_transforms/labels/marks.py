@@ -1,7 +1,5 @@
 """What every reader of label files returns, and the checks that they share."""
 
-import re
-import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,9 +7,8 @@ from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import canonical_uri
 from birdseg_transforms.storage.uris import without_secrets
+from birdseg_transforms.text import one_line
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
-_INVISIBLE_CHARACTERS = re.compile(r"[\u200b\ufeff]")
 _SHOWN_LENGTH = 60
 
 
@@ -63,14 +60,6 @@ def checked_label(
     elif high_hz < low_hz:
         raise LineError(line, f"the high frequency, {high_hz:g} Hz, is below the low one, {low_hz:g} Hz")
     return Label(start_s, end_s, one_line(name), low_hz, high_hz, wrong)
-
-
-def one_line(text: str) -> str:
-    """The one spelling of texts that look alike."""
-    if text.isascii() and text.isprintable():
-        return text.strip()
-    text = _INVISIBLE_CHARACTERS.sub("", _CONTROL_CHARACTERS.sub(" ", text)).replace("\N{NO-BREAK SPACE}", " ")
-    return unicodedata.normalize("NFC", text).strip()
 
 
 def quoted(text: str) -> str:

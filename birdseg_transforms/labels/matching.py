@@ -12,8 +12,9 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.formats import is_recording, without_packing
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, Mark, one_line, quoted, shown
+from birdseg_transforms.labels.marks import LabelFile, Mark, quoted, shown
 from birdseg_transforms.storage.uris import shared_tail
+from birdseg_transforms.text import one_line
 
 # Annotation tools and decoders disagree a little on where an MP3 ends.
 MAX_OVERHANG_S = 1.0

@@ -16,6 +16,7 @@ from birdseg_transforms.labels.clips import as_example, class_of_file, clips_bel
 from birdseg_transforms.labels.marks import LabelFile, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import NoLabelFileError, read_label_files
+from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.storage import Url
 from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import container_of
@@ -77,6 +78,11 @@ def _read_marked(
     durations_s = _durations_s(sorted((covered | placed.keys()) - known_s.keys()), needed=placed)
     durations_s |= {uri: known_s[uri] for uri in sorted(placed.keys() & known_s.keys())}
     labels = checked_labels(placed, durations_s)
+    marks = (mark for own in placed.values() for _, mark in own if mark.score is not None and not mark.is_verdict)
+    if weak := sum(0 <= (mark.score or 0) < DEFAULT_THRESHOLD for mark in marks):
+        _log.warning(
+            "%d labels are hits that score below 0.5, and may be other sounds: `report --show` checks them", weak
+        )
     return [_recording(uri, length, labels.get(uri, ()), uri not in covered) for uri, length in durations_s.items()]
 
 

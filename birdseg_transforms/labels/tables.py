@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, split_rows, unguarded
-from birdseg_transforms.labels.marks import LineError, Mark, checked_label, one_line, quoted
-from birdseg_transforms.text import DELIMITERS
+from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
+from birdseg_transforms.text import DELIMITERS, one_line
 
 _MAX_HEADER_LENGTH = 20_000
 # Raven rounds `File Offset (s)` to four decimals.

@@ -139,6 +139,15 @@ class Lake:
         """The classes that some recording may have been searched for."""
         return list(dict.fromkeys(label for model in self.models_of(table) for label in model.labels))
 
+    def scientific_names(self) -> dict[str, str]:
+        """Of the classifiers' labels."""
+        pairs = (
+            pair
+            for model in self.models_of(Table.SPECIES)
+            for pair in zip(model.labels, model.scientific_names, strict=True)
+        )
+        return {label: name for label, name in pairs if name}
+
     def model(self, name: str) -> Model:
         """By its id, or by its file's name with or without the suffix."""
         named = [model for model in self.models if name in (model.id, model.name, model.name.rpartition(".")[0])]

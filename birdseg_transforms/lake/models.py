@@ -1,7 +1,8 @@
 """What a lake knows of its models, and how one takes the place of another."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from birdseg_transforms.errors import BirdsegError
 
@@ -22,6 +23,9 @@ class Model:
     labels: Sequence[str]
     cost: float
     threshold: float = 0
+    # Of a classifier's labels, in their order.
+    scientific_names: Sequence[str | None] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
     # A recording keeps this model's rows until one of these has analysed it.
     replaced_by: Sequence[str] = ()
     removed: bool = False
@@ -60,6 +64,10 @@ def _giving_way(stored: Sequence[Model], new: Model, *, may_replace: bool) -> It
         raise BirdsegError(
             f"{_clash(new, rival)}, which the lake was made with. "
             "Leave it out to go on as before, or add --replace to put its rows in place of the old ones"
+        )
+    if odd := next((model for model in stored if model.table == new.table and model.columns != new.columns), None):
+        raise BirdsegError(
+            f"the {new.kind} {new} has other columns than {odd}: give it another table, or remove that model first"
         )
     for model in stored:
         if model.id in rivals or (model.id != new.id and rivals.keys() & model.replaced_by):

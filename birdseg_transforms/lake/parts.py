@@ -78,6 +78,7 @@ def steps_to_write(lake: Lake, name: str, before: Contents, results: Sequence[Re
     files = {
         table: parquet.encode(schema, detection_rows(results, lake.models_of(table)))
         for table, schema in lake.tables.items()
+        if table in SCHEMAS or any(model.id in result.found for model in lake.models_of(table) for result in results)
     }
     files[Table.RECORDINGS] = _published(recordings)
     footer = {
@@ -88,10 +89,12 @@ def steps_to_write(lake: Lake, name: str, before: Contents, results: Sequence[Re
 
     now = {result.row["recording_id"]: result for result in results}
     steady = [old for old in before.results if _same_detections(old, now.get(old.row["recording_id"]))]
-    steps: list[tuple[str, bytes]] = []
+    steps: list[tuple[str, bytes | None]] = []
     if len(steady) < len(before.results) or before.damaged:
         steps.append((Table.RECORDINGS, _published(ledger_rows(steady, lake.models))))
     current = {**before.files, **dict(steps)}
+    # A user's own table has a file only where its model has run, so that it leaves none when it is removed.
+    steps += [(table, None) for table in lake.tables if table not in files and current.get(table) is not None]
     steps += [(folder, data) for folder, data in files.items() if data != current.get(folder)]
     ledger = Ledger(recordings, {}, lake.settings.deployment_pattern)
     return [(part_path(folder, name), data) for folder, data in steps], ledger

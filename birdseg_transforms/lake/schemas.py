@@ -12,6 +12,7 @@ class Table(StrEnum):
     SEGMENTS = "segments"
     PHRASES = "phrases"
     NOTES = "notes"
+    SPECIES = "species"
     MODELS = "models"
     DEPLOYMENTS = "deployments"
 
@@ -35,8 +36,14 @@ COUNT_COLUMNS: dict[str, str] = {
     Table.SEGMENTS: "segment_count",
     Table.PHRASES: "phrase_count",
     Table.NOTES: "note_count",
+    Table.SPECIES: "species_count",
 }
-ID_COLUMNS: dict[str, str] = {Table.SEGMENTS: "segment_id", Table.PHRASES: "phrase_id", Table.NOTES: "note_id"}
+ID_COLUMNS: dict[str, str] = {
+    Table.SEGMENTS: "segment_id",
+    Table.PHRASES: "phrase_id",
+    Table.NOTES: "note_id",
+    Table.SPECIES: "species_id",
+}
 
 
 def _column(name: str, kind: pa.DataType, description: str, *, nullable: bool = False) -> pa.Field:
@@ -102,6 +109,7 @@ SCHEMAS: dict[str, pa.Schema] = {
             _column("indexed_at", UTC_TIME, "When the run that analysed the recording began."),
             _optional("models", _list_of(_TEXT), "The ids of the models that have analysed it. Empty if failed."),
             _optional("note_count", _INTEGER, "The number of this recording's rows in notes."),
+            _optional("species_count", _INTEGER, "The number of this recording's rows in species."),
         ]
     ),
     Table.SEGMENTS: pa.schema(
@@ -131,8 +139,19 @@ SCHEMAS: dict[str, pa.Schema] = {
             _column("note_id", _TEXT, "recording_id, the start and the end in milliseconds, and low_hz."),
             *_EXTENT,
             _column("snr_db", _NUMBER, "The level of the note's peak above the noise."),
-            _column("score", _NUMBER, "Confidence that a bird sounds at this time, from 0 to 1."),
+            _column("score", _NUMBER, "Confidence that a bird sounds at this time and pitch, from 0 to 1."),
             _column("embedding", pa.binary(), "176 signed values of 4 bits. Like sounds have a high cosine."),
+            _MODEL,
+        ]
+    ),
+    Table.SPECIES: pa.schema(
+        [
+            *_ORIGIN,
+            _column("species_id", _TEXT, "recording_id, the window's start and end in milliseconds, and label."),
+            _column("label", _TEXT, "The class: its common name, if the classifier's labels give two names."),
+            _optional("scientific_name", _TEXT, "Null unless the classifier's labels give two names."),
+            *_EXTENT[:3],
+            _column("score", _NUMBER, "The classifier's score for this class in this window, from 0 to 1."),
             _MODEL,
         ]
     ),
@@ -140,7 +159,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         [
             _MODEL,
             _column("name", _TEXT, "The name of the model's file, or built-in."),
-            _column("kind", _TEXT, "dictionary, embedder or template bank."),
+            _column("kind", _TEXT, "dictionary, embedder, template bank, classifier or analyser."),
             _optional("labels", _list_of(_TEXT), "The classes that it searches for."),
             _column("threshold", _NUMBER, "The threshold that it was run with."),
             _column("replaced", pa.bool_(), "Whether it is kept only for recordings that its successor has not seen."),
@@ -167,6 +186,9 @@ BOOKKEEPING = [
     _optional("time_pattern", _TEXT, "The pattern that it was given."),
     _optional("listed_timezone", _TEXT, "The zone that the list of deployments gives it, which comes first."),
 ]
+
+
+ADDED_COLUMNS = frozenset(one.name for one in (*_ORIGIN, _START_TIME, _MODEL))
 
 
 def count_column(table: str) -> str:

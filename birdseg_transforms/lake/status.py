@@ -17,7 +17,7 @@ from birdseg_transforms.lake.schemas import Status, Table
 from birdseg_transforms.lake.staging import count_files, others_staged, staged_uris
 from birdseg_transforms.lake.totals import Totals
 
-_SUMMED = ("recordings", "failed", "audio_s", "segments", "phrases")
+_SUMMED = ("recordings", "failed", "audio_s", "segments", "phrases", "species")
 # Problems that differ only in a length or an offset have one cause. Codes, as in "(403)" or "MPEG-4", are kept.
 _QUANTITY = re.compile(r"(?<![\w(-])\d(?:[\d,.]*\d)?(?![\w)])")
 
@@ -51,7 +51,7 @@ def status_of(lake: Lake) -> dict[str, Any]:
 
 def models_of(lake: Lake, coverage: Mapping[str, int], totals: Totals) -> list[dict[str, Any]]:
     """Each model, with the numbers of readable recordings that it has analysed and has still to."""
-    described = ("id", "kind", "name", "format_version", "method", "labels", "threshold")
+    described = ("id", "kind", "name", "format_version", "method", "labels", "threshold", "details")
     return [
         {
             **{name: getattr(model, name) for name in described},
@@ -88,6 +88,7 @@ def _coverage(recordings: pa.RecordBatch) -> list[dict[str, Any]]:
         "audio_s": ("duration_s", "sum"),
         "segments": ("segment_count", "sum"),
         "phrases": ("phrase_count", "sum"),
+        "species": ("species_count", "sum"),
         "first": ("start_time", "min"),
         "last": ("start_time", "max"),
     }

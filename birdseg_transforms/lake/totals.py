@@ -35,6 +35,7 @@ class Totals(Summable):
     segments: int = 0
     phrases: int = 0
     notes: int = 0
+    species: int = 0
     timed: int = 0
     zone_unknown: int = 0
     with_unheard_labels: int = 0
@@ -53,6 +54,7 @@ class Totals(Summable):
             segments=total(recordings["segment_count"]),
             phrases=total(recordings["phrase_count"]),
             notes=total(recordings["note_count"]),
+            species=total(recordings["species_count"]),
             timed=timed,
             zone_unknown=total(recordings["clock_time"].is_valid()) - timed,
             with_unheard_labels=total(recordings["unheard_labels"].is_valid()),

@@ -22,8 +22,8 @@ Flags = NDArray[np.bool_]
 UNITS_PER_DB = 2
 UNITS_PER_LOG = np.float32(10 * UNITS_PER_DB / np.log(10))
 _MIN_FRAMES, _MAX_FRAMES = 3, 150
-_BANDS_PER_ROW = 4
-_ROWS = STANDARD_GRID.bands // _BANDS_PER_ROW
+_BANDS, _BANDS_PER_ROW = STANDARD_GRID.bands, 4
+_ROWS = _BANDS // _BANDS_PER_ROW
 _ROW_EDGES_HZ = STANDARD_GRID.edges_hz[::_BANDS_PER_ROW].copy()
 # A zone may be this much less likely to hold a bird than its frame, in log-odds.
 _ZONE_SLACK = 1.0
@@ -46,6 +46,20 @@ def find_boxes(reading: Reading, threshold: float) -> Boxes:
     boxes = hills[_find_notes(hills)]
     _narrow_to_bands(boxes, contrast)
     return boxes[np.lexsort((boxes[:, LOW], boxes[:, FIRST]))]
+
+
+def zone_odds_in(reading: Reading, boxes: Boxes) -> Floats:
+    """The best log-odds of a bird within each box."""
+    return _best_odds(reading.activations.zone_odds, boxes, np.full(len(boxes), -np.inf, np.float32))
+
+
+@kernel
+def _best_odds(zone_odds: Floats, boxes: Boxes, best: Floats) -> Floats:
+    for box, (first, end, low, high, _) in enumerate(boxes):
+        for zone in range(low * ZONES // _BANDS, (high - 1) * ZONES // _BANDS + 1):
+            for step in range(first // FRAMES_PER_STEP, (end - 1) // FRAMES_PER_STEP + 1):
+                best[box] = max(best[box], zone_odds[zone, step])
+    return best
 
 
 @kernel

@@ -9,13 +9,12 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import expit
 
-from birdseg_transforms.analyser import EMBEDDER, EMBEDDING_VERSION
+from birdseg_transforms.analyser import EMBEDDER, EMBEDDING_VERSION, Analyser
 from birdseg_transforms.audio.shards import Shard
-from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid
+from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.method import Method
 from birdseg_transforms.model_file import ModelFile
-from birdseg_transforms.notes.boxes import END, FIRST, HEIGHT, LOW, UNITS_PER_DB, Boxes, find_boxes
+from birdseg_transforms.notes.boxes import END, FIRST, HEIGHT, LOW, UNITS_PER_DB, Boxes, find_boxes, zone_odds_in
 from birdseg_transforms.notes.embedding import PACKED_LENGTH, embed_boxes, pack_embeddings
 from birdseg_transforms.segmentation.network import Network, Reading
 from birdseg_transforms.segmentation.segments import FRAME_S
@@ -28,7 +27,7 @@ _start_s = attrgetter("start_s")
 
 @dataclass(slots=True)
 class Note:
-    """One sound. `snr_db` is measured at its peak, and `score` is the mean chance of a bird over its frames."""
+    """One sound. `snr_db` is measured at its peak, and `score` is the chance of a bird at its time and pitch."""
 
     start_s: float
     end_s: float
@@ -45,15 +44,13 @@ class Note:
 
 
 @dataclass(frozen=True, eq=False)
-class Embedder:
+class Embedder(Analyser):
     """Finds notes and embeds them. It has its own copy of the network, so that it needs no particular dictionary."""
 
     table: ClassVar[str] = "notes"
     row_type: ClassVar[type] = Note
-    method: ClassVar[str] = Method.ADAPTIVE
-    labels: ClassVar[tuple[str, ...]] = ()
-    grids: ClassVar[tuple[Grid, ...]] = (STANDARD_GRID,)
-    cost: ClassVar[float] = 3e-5
+    grids = (STANDARD_GRID,)
+    cost = 6e-5
 
     network: Network
     file: ModelFile
@@ -92,7 +89,12 @@ class Embedder:
                 np.round(reading.start_s + frames * FRAME_S, 2),
                 _EDGES_HZ[boxes[:, LOW:HEIGHT]],
                 boxes[:, HEIGHT] / UNITS_PER_DB,
-                np.round(np.diff(chances[frames]) / np.diff(frames), 2),
+                np.round(
+                    np.minimum(
+                        np.diff(chances[frames]) / np.diff(frames), expit(zone_odds_in(reading, boxes))[:, np.newaxis]
+                    ),
+                    2,
+                ),
             ]
         )
         packed = pack_embeddings(embed_boxes(self.network, reading, boxes))
@@ -110,9 +112,6 @@ class Embedder:
                 ]
             joined[since:] = sorted(last + part, key=_start_s)
         return joined
-
-    def unheard(self, sample_rate: int) -> list[str]:
-        return []
 
 
 def _frames(seconds: float) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from birdseg_transforms import storage
-from birdseg_transforms.analyser import TEMPLATE_BANK
+from birdseg_transforms.analyser import TEMPLATE_BANK, Analyser
 from birdseg_transforms.audio.shards import Shard, sound_shards
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import Grid
@@ -39,7 +39,7 @@ class TemplatePicture:
 
 
 @dataclass(frozen=True, eq=False)
-class TemplateBank:
+class TemplateBank(Analyser):
     """Finds known phrases.
 
     >>> TemplateBank.load("vireo.templates").detect(samples, 48_000)  # doctest: +SKIP

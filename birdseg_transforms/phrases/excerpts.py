@@ -20,7 +20,7 @@ MAX_PHRASE_S = 30.0
 _MAX_EXAMPLES = 150
 _ALWAYS_KEPT_EXAMPLES = 8
 # Memory is bounded by these two: whole tiles of the recordings, and the examples that lie outside those.
-_TILES_BUDGET_S = 600
+TILES_BUDGET_S = 600
 _EXAMPLES_BUDGET_S = 900
 _TILE_S = 30
 _CONTEXT_S = 1.2
@@ -80,14 +80,14 @@ def distinct_labels(recording: LabelledRecording) -> list[Label]:
     return kept
 
 
-def choose_excerpts(recordings: Sequence[LabelledRecording]) -> list[Excerpt]:
+def choose_excerpts(recordings: Sequence[LabelledRecording], tiles_s: float = TILES_BUDGET_S) -> list[Excerpt]:
     """Tiles spread evenly over the recordings, and examples and wrong verdicts spread evenly over each class's."""
     tiles = [
         (number, start_s, end_s)
         for number, recording in enumerate(recordings)
         for start_s, end_s in pairwise(np.linspace(0, recording.duration_s, 2 + int(recording.duration_s / _TILE_S)))
     ]
-    share = _TILES_BUDGET_S / max(_TILES_BUDGET_S, sum(recording.duration_s for recording in recordings))
+    share = tiles_s / max(tiles_s, sum(recording.duration_s for recording in recordings))
     tiles_of: dict[int, list[tuple[float, float]]] = defaultdict(list)
     for number, start_s, end_s in spread(tiles, round(share * len(tiles))):
         tiles_of[number].append((float(start_s), float(end_s)))

@@ -29,6 +29,7 @@ from birdseg_transforms.phrases.copies import (
 from birdseg_transforms.phrases.excerpts import (
     MAX_PHRASE_S,
     MIN_PHRASE_S,
+    TILES_BUDGET_S,
     Excerpt,
     choose_excerpts,
     distinct_labels,
@@ -93,9 +94,13 @@ def train_templates(
     *,
     method: Method | Recipe = Method.ADAPTIVE,
     complete_labels: bool = False,
+    tiles_s: float = TILES_BUDGET_S,
     progress: Callable[[float], object] = lambda share_done: None,
 ) -> Training:
-    """Learn every labelled class. Without `complete_labels`, other occurrences may have been left unmarked."""
+    """Learn every labelled class. Without `complete_labels`, other occurrences may have been left unmarked.
+
+    Beside the examples, up to `tiles_s` of their recordings is read for what else is to be heard there.
+    """
     recipe = method if isinstance(method, Recipe) else Recipe.of(Method(method))
     recordings, nameless = _without_nameless(recordings)
     marked = Counter(label.name for one in recordings for label in distinct_labels(one) if not label.wrong)
@@ -108,7 +113,9 @@ def train_templates(
         )
         limits = f"from {MIN_PHRASE_S:g} to {MAX_PHRASE_S:g} s long"
         raise BirdsegError(f"no label marks an example of a phrase {limits}{next(lengths, '')}")
-    trainer = _Trainer(recordings, recipe, sorted(marked), complete=complete_labels or not recipe.cautious)
+    trainer = _Trainer(
+        choose_excerpts(recordings, tiles_s), recipe, sorted(marked), complete=complete_labels or not recipe.cautious
+    )
     with one_blas_thread():
         matchers = {name: trainer.shape(name) for name in sorted(marked)}
         taught = []
@@ -139,10 +146,8 @@ def _without_nameless(
 class _Trainer:
     """Holds the material that classes share, made once for each grid that is needed."""
 
-    def __init__(
-        self, recordings: Sequence[LabelledRecording], recipe: Recipe, names: list[str], *, complete: bool
-    ) -> None:
-        self._excerpts = choose_excerpts(recordings)
+    def __init__(self, excerpts: Sequence[Excerpt], recipe: Recipe, names: list[str], *, complete: bool) -> None:
+        self._excerpts = excerpts
         self.network = builtin_scorer().network if recipe.vectors else None
         self._recipe = recipe
         self._names = names

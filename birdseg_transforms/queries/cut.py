@@ -24,8 +24,8 @@ class Cut:
 
     @classmethod
     def of(cls, top: int, per: Grouping | str, min_score: float | None, max_score: float | None) -> Self:
-        if not 1 <= top <= MAX_TOP:
-            raise BirdsegError(f"--top must lie between 1 and {MAX_TOP:,}, not {top:,}")
+        if not isinstance(top, int) or not 1 <= top <= MAX_TOP:
+            raise BirdsegError(f"--top must be a whole number from 1 to {MAX_TOP:,}, not {top}")
         if per not in (*Grouping,):
             raise BirdsegError(f"--per must be {' or '.join(Grouping)}, not {per!r}")
         cut = cls(top, Grouping(per), min_score or 0, 1 if max_score is None else max_score)

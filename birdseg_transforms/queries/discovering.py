@@ -1,4 +1,7 @@
-"""What is in here? Types are learned from an even sample of a lake's notes, and then counted in a larger one."""
+"""What is in here? Types are learned from an even sample of a lake's notes, and then counted in a larger one.
+
+Notes that are probably no bird are left out. Search needs them, but here rumble would be the commonest type.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,12 +16,14 @@ import pyarrow.compute as pc
 from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
+from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.queries.cut import Cut
 from birdseg_transforms.queries.index import HITS, Chunk, Index
 from birdseg_transforms.queries.notes import Notes
 from birdseg_transforms.queries.repertoire import MIN_MEMBERS, Repertoire
 from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
 from birdseg_transforms.storage import Url
+from birdseg_transforms.text import as_list
 
 MAX_TYPES = 300
 LEARNED_NOTES, COUNTED_NOTES = 40_000, 3_000_000
@@ -64,8 +69,8 @@ def discover(
     top: int = DEFAULT_TOP,
     per: Grouping | str = Grouping.LABEL,
     songs: bool = True,
-    labels: Iterable[str] = (),
-    deployments: Iterable[str] = (),
+    labels: str | Iterable[str] = (),
+    deployments: str | Iterable[str] = (),
     min_score: float | None = None,
     max_score: float | None = None,
     since: datetime | str | None = None,
@@ -87,7 +92,7 @@ def discover(
         *[f"Only the {MAX_TYPES} commonest of {len(numbered):,} types are kept"] * (len(numbered) > MAX_TYPES),
     ]
     kept = dict(list(numbered.items())[:MAX_TYPES])
-    if wanted := set(labels):
+    if wanted := {label.casefold() for label in as_list(labels)}:
         if missing := wanted - {one.label for one in kept.values()}:
             raise BirdsegError(f"there is no type {min(missing)!r}: without --label, all are listed")
         kept = {number: one for number, one in kept.items() if one.label in wanted}
@@ -112,6 +117,7 @@ class _Census:
     def add(self, chunk: Chunk) -> pa.Table:
         """Returns the rows of the members."""
         self.notes += chunk.notes.size
+        chunk = chunk.take(np.flatnonzero(chunk.notes.score >= DEFAULT_THRESHOLD))
         types, matches = self._repertoire.assign(chunk.notes)
         rows = chunk.hits(pa.array(types).cast(pa.string()), matches._replace(score=matches.score.clip(0, 1)))
         measured = rows.append_column("length_s", pc.subtract(rows["end_s"], rows["start_s"]))
@@ -150,7 +156,7 @@ def _stretches(index: Index) -> Notes:
     chosen, stretches, recordings = _every(LEARNED_NOTES / min(index.notes, COUNTED_NOTES)), [], 0
     for notes, _, _ in _sample(index):
         places = np.arange(notes.size) // _STRETCH_NOTES
-        own = notes.take(np.fromiter(chosen, np.bool_, places[-1] + 1)[places])
+        own = notes.take(np.fromiter(chosen, np.bool_, places[-1] + 1)[places] & (notes.score >= DEFAULT_THRESHOLD))
         gaps = np.diff(own.recordings, prepend=-1) != 0
         stretches.append(own._replace(recordings=recordings + gaps.cumsum()))
         recordings += int(gaps.sum())

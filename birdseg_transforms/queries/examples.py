@@ -3,19 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+import scipy.fft
 from scipy import ndimage
 
 from birdseg_transforms import storage
 from birdseg_transforms.audio.activity import FILLED_SHARE, floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats, Sound
-from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid, band_power
+from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import one_line, quoted
+from birdseg_transforms.labels.marks import quoted
 from birdseg_transforms.labels.recordings import read_labelled
+from birdseg_transforms.lake.models import some_of
 from birdseg_transforms.notes.boxes import END, FIRST, HIGH, LOW, find_boxes
 from birdseg_transforms.notes.embedder import Embedder
 from birdseg_transforms.phrases.excerpts import MAX_PHRASE_S, spread
@@ -26,20 +30,24 @@ from birdseg_transforms.review.selection import named_recordings
 from birdseg_transforms.segmentation.contrast import hiss
 from birdseg_transforms.segmentation.network import Reading
 from birdseg_transforms.storage import Url
+from birdseg_transforms.text import one_line
 
 MAX_CLASSES = 300
 # The time of a search grows with the examples, and more than these add little.
 _MAX_EXAMPLES = {False: 16, True: 48}
+# Training templates takes memory for each example.
+_MAX_TEMPLATE_EXAMPLES = {False: 4, True: 16}
 _SURROUNDINGS_S = 4
 _STANDS_OUT_DB = 6.5
-_DROWNED = 1e-3
+# The share of its power that a sound outside the band leaves inside. Wind alone can be much stronger than a bird.
+_LEAK_FROM_BELOW, _LEAK_FROM_ABOVE = 1e-4, 1e-3
 _BAND = f"{STANDARD_GRID.low_hz:,.0f} to {STANDARD_GRID.high_hz:,.0f} Hz"
 _OUTSIDE = f"lies outside {_BAND}, the band that notes cover: `train templates` can find it in the audio"
 _NAMED = 5
 
 
 class Examples(NamedTuple):
-    """`recordings` hold the labels that `query` was made from. `rejected` holds every wrong verdict, by URI."""
+    """`recordings` hold some of the labels that `query` was made from. `rejected` holds every wrong verdict, by URI."""
 
     query: Query
     recordings: Sequence[LabelledRecording]
@@ -69,13 +77,14 @@ def read_examples(
         [one for one in given if not isinstance(one, LabelledRecording)], audio_url, indexed=indexed
     )
     recordings += [one for one in given if isinstance(one, LabelledRecording)]
+    recordings, strays = _with_matched_verdicts(recordings)
     chosen = _chosen(recordings, labels)
     uris = [storage.canonical_uri(one.name) for one in recordings]
     in_lake = {number for number, _ in chosen if uris[number] in indexed_s and not recordings[number].is_clip}
     stored = _stored_notes(index, [(uris[number], label) for number, label in chosen if number in in_lake])
 
     embedder, examples, problems = index.embedder(), list[Example](), list[str]()
-    used: dict[int, list[Label]] = defaultdict(list)
+    used: list[tuple[int, Label]] = []
     for number, label in chosen:
         recording = recordings[number]
         try:
@@ -88,7 +97,7 @@ def read_examples(
             if example.low_hz >= index.highest_hz:
                 raise _Unusable(f"lies above {index.highest_hz:,.0f} Hz, the most that the lake's recordings hold")
             examples.append(example)
-            used[number].append(label)
+            used.append((number, label))
         except (_Unusable, storage.Unavailable) as cause:
             reason = (
                 f"has no note in the index, and no audio: {cause.reason}"
@@ -104,11 +113,32 @@ def read_examples(
         )
     remarks = [f"Left out: the example in {problem}" for problem in problems[:_NAMED]]
     remarks += [f"Left out: {len(problems) - _NAMED:,} more examples"] * (len(problems) > _NAMED)
+    remarks += strays
     remarks += _unlike_birds(query, index.model.threshold)
     rejected = {
         uri: wrong for uri, one in zip(uris, recordings, strict=True) if (wrong := [x for x in one.labels if x.wrong])
     }
-    return Examples(query, [_with_labels(recordings[number], own) for number, own in used.items()], rejected, remarks)
+    return Examples(query, _for_templates(recordings, used), rejected, remarks)
+
+
+def _with_matched_verdicts(recordings: Sequence[LabelledRecording]) -> tuple[list[LabelledRecording], list[str]]:
+    """A wrong verdict may spell its class in another case. One without a name counts against every class."""
+    labels = [label for one in recordings for label in one.labels]
+    classes = sorted({label.name for label in labels if not label.wrong})
+
+    def matched(label: Label) -> list[Label]:
+        if not label.wrong or label.name in classes:
+            return [label]
+        return [replace(label, name=name) for name in classes if label.name.casefold() in ("", name.casefold())]
+
+    remarks = []
+    if strays := sorted({label.name for label in labels if not matched(label)}):
+        remarks.append(f"Left out: the wrong verdicts on {some_of(strays)}, as the examples are of {some_of(classes)}")
+    if "" in classes and len(classes) > 1:
+        remarks.append("Left out: the labels without a name")
+    return [
+        replace(one, labels=tuple(new for label in one.labels for new in matched(label))) for one in recordings
+    ], remarks
 
 
 def _chosen(recordings: Sequence[LabelledRecording], wanted: Sequence[str]) -> list[tuple[int, Label]]:
@@ -136,11 +166,17 @@ def _chosen(recordings: Sequence[LabelledRecording], wanted: Sequence[str]) -> l
     ]
 
 
-def _with_labels(recording: LabelledRecording, labels: Sequence[Label]) -> LabelledRecording:
-    in_order = tuple(sorted(labels, key=lambda label: label.start_s))
-    return replace(
-        recording, labels=in_order, partly_labelled=recording.partly_labelled or in_order != recording.labels
-    )
+def _for_templates(
+    recordings: Sequence[LabelledRecording], used: Sequence[tuple[int, Label]]
+) -> list[LabelledRecording]:
+    kept: dict[int, list[Label]] = defaultdict(list)
+    for (_, wrong), own in groupby(used, lambda one: (one[1].name, one[1].wrong)):
+        for number, label in spread(list(own), _MAX_TEMPLATE_EXAMPLES[wrong]):
+            kept[number].append(label)
+    return [
+        replace(recordings[number], labels=tuple(sorted(own, key=attrgetter("start_s"))), partly_labelled=True)
+        for number, own in sorted(kept.items())
+    ]
 
 
 def _check_marked(label: Label) -> None:
@@ -178,7 +214,7 @@ def _heard_notes(embedder: Embedder, threshold: float, recording: LabelledRecord
         :, STANDARD_GRID.frames_in(max(0, label.start_s - start_s)) : 1 + STANDARD_GRID.frames_in(label.end_s - start_s)
     ].any():
         raise _Unusable("is silent")
-    if not label.high_hz and _lies_above_the_grid(sound.excerpt(label.start_s - start_s, label.end_s - start_s)):
+    if not label.high_hz and _lies_outside_the_band(sound.excerpt(label.start_s - start_s, label.end_s - start_s)):
         raise _Unusable(_OUTSIDE)
     if sound.duration_s < _SURROUNDINGS_S or label.end_s - label.start_s > FILLED_SHARE * sound.duration_s:
         power, start_s = _in_surroundings(power), start_s - _SURROUNDINGS_S
@@ -204,14 +240,12 @@ def _stands_out(reading: Reading, box: np.ndarray) -> bool:
     return bool(ndimage.uniform_filter(np.exp(around), (3, 5)).max() > 10 ** (_STANDS_OUT_DB / 10))
 
 
-def _lies_above_the_grid(sound: Sound) -> bool:
-    if sound.sample_rate < 2.2 * STANDARD_GRID.high_hz:
-        return False
-    above = Grid(STANDARD_GRID.window_s, STANDARD_GRID.hop_s, STANDARD_GRID.high_hz, sound.sample_rate / 2, bands=8)
-    inside, outside = (
-        float((np.diff(grid.edges_hz) @ band_power(sound, grid)).sum()) for grid in (STANDARD_GRID, above)
-    )
-    return inside < _DROWNED * outside
+def _lies_outside_the_band(sound: Sound) -> bool:
+    samples = sound.loudest_channel()
+    power = np.abs(scipy.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))) ** 2
+    edges = scipy.fft.rfftfreq(len(samples), 1 / sound.sample_rate).searchsorted(STANDARD_GRID.edges_hz[[0, -1]])
+    below, inside, above = (float(part.sum()) for part in np.split(power, edges))
+    return inside < max(_LEAK_FROM_BELOW * below, _LEAK_FROM_ABOVE * above)
 
 
 def _unlike_birds(query: Query, threshold: float) -> Iterator[str]:

@@ -19,6 +19,7 @@ from birdseg_transforms.notes.embedder import Embedder
 from birdseg_transforms.queries.notes import MEASURES, Indices, Matches, Notes
 from birdseg_transforms.review.selection import Selection, resolve_deployments, time_bounds
 from birdseg_transforms.storage import Url
+from birdseg_transforms.text import as_list
 
 ORIGIN = ("recording_id", "uri", "deployment")
 # The rows that `search` and `discover` give.
@@ -76,7 +77,7 @@ class Index:
     def open(
         cls,
         lake_url: Url,
-        deployments: Iterable[str] = (),
+        deployments: str | Iterable[str] = (),
         since: datetime | str | None = None,
         until: datetime | str | None = None,
         timezone: str | None = None,
@@ -85,7 +86,9 @@ class Index:
         if not (model := lake.embedder):
             raise BirdsegError(f"{shown(lake.uri)} has no notes: {_UPGRADE} reads its audio once, and adds them")
         since, until = time_bounds(lake, since, until, timezone)
-        selection = Selection(Table.NOTES, (), resolve_deployments(lake, deployments), since=since, until=until)
+        selection = Selection(
+            Table.NOTES, (), resolve_deployments(lake, as_list(deployments)), since=since, until=until
+        )
         older = [one.id for one in lake.models_of(Table.NOTES) if one.id != model.id]
         parts, notes, recordings, audio_s, rate, outdated, lacking, untimed = [], 0, 0, 0.0, 0, 0, 0, 0
         for part in lake.parts():
@@ -106,11 +109,11 @@ class Index:
         )
         remarks = [f"Recordings left out: {count:,}, because {cause}" for count, cause in left_out if count]
         if not notes:
+            cause = f"no bird was heard in {recordings:,} recordings" if recordings else "there is no recording"
             chosen = " among those chosen" * (selection.where is not None)
-            cause = (
-                f"no bird was heard in its {recordings:,} recordings" if recordings else "it has no recording to search"
+            raise BirdsegError(
+                ". ".join([f"there are no notes to search in {shown(lake.uri)}: {cause}{chosen}", *remarks])
             )
-            raise BirdsegError(". ".join([f"{shown(lake.uri)} holds no notes: {cause}{chosen}", *remarks]))
         return cls(lake, model, selection, parts, notes, recordings, audio_s, rate / 2, remarks)
 
     def embedder(self) -> Embedder:

@@ -23,6 +23,7 @@ from birdseg_transforms.queries.notes import Indices, Matches, Notes, Numbers, o
 # A note that is less like every example than this starts no hit.
 _LEAST_COSINE = 0.1
 _LEAST_SIMILARITY = 0.05
+_LOUD_DB = 15
 _LENGTH_SLACK = 1.1
 # Lost for each natural log by which a hit is longer or shorter than the example, and at most.
 _LENGTH_COST, _MOST_LENGTH_COST = 0.08, 0.12
@@ -56,6 +57,9 @@ class Example:
 
     @classmethod
     def of(cls, notes: Notes, label: str, wrong: bool, marked_s: float) -> Self:
+        """A faint note outside the band of the loud ones is taken for another sound."""
+        loud = notes.take(notes.snr_db >= notes.snr_db.max() - _LOUD_DB)
+        notes = notes.take((notes.low_hz < loud.high_hz.max()) & (notes.high_hz > loud.low_hz.min()))
         vectors, weights, start_s = notes.vectors(), notes.weights(), notes.start_s.min()
         length_s, total = notes.end_s.max() - start_s, weights @ vectors
         orders = order_weights((notes.centres_s - start_s) / length_s, weights, np.zeros(notes.size, np.intp)) @ vectors

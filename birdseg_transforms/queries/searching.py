@@ -27,10 +27,13 @@ from birdseg_transforms.queries.notes import Notes
 from birdseg_transforms.queries.ranking import Query
 from birdseg_transforms.review.export_options import DEFAULT_TOP, LEAST_SCORE, Grouping
 from birdseg_transforms.storage import Url
+from birdseg_transforms.text import as_list
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.bank import TemplateBank
 
+# Less than `train templates` reads, to save time and memory.
+_TILES_S = 120
 _RANKING_KEPT = "keep the index's ranking"
 
 Source = Url | LabelledRecording
@@ -68,8 +71,8 @@ class Search:
         top: int = DEFAULT_TOP,
         per: Grouping | str = Grouping.LABEL,
         index_only: bool = False,
-        labels: Iterable[str] = (),
-        deployments: Iterable[str] = (),
+        labels: str | Iterable[str] = (),
+        deployments: str | Iterable[str] = (),
         min_score: float | None = None,
         max_score: float | None = None,
         since: datetime | str | None = None,
@@ -80,7 +83,7 @@ class Search:
         cut, index = Cut.of(top, per, least, max_score), Index.open(lake, deployments, since, until, timezone)
         given = [examples] if isinstance(examples, str | os.PathLike | LabelledRecording) else examples
         with one_blas_thread():
-            read = read_examples(index, given, audio, list(labels), index_only=index_only)
+            read = read_examples(index, given, audio, as_list(labels), index_only=index_only)
         bank, remarks = (None, []) if index_only else _trained(read)
         return cls(index, read.query, read.rejected, cut, bank, [*index.remarks, *read.remarks, *remarks])
 
@@ -160,7 +163,7 @@ def _trained(examples: Examples) -> tuple[Packed | None, list[str]]:
         except (storage.Unavailable, storage.StorageFault, UnreadableAudio) as error:
             causes.append(str(error))
     try:
-        bank = train_templates(readable).bank
+        bank = train_templates(readable, tiles_s=_TILES_S).bank
     except BirdsegError as error:
         bank, causes = None, [*causes, str(error)]
     packed = Packed.of(bank, TEMPLATE_BANK) if bank else None

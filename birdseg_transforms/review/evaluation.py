@@ -15,9 +15,11 @@ from birdseg_transforms.labels.marks import quoted, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
 from birdseg_transforms.lake import Lake, Table
+from birdseg_transforms.lake.models import Model
 from birdseg_transforms.method import RSEC
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
 from birdseg_transforms.review.selection import indexed_threshold, named_recordings, recordings_below, working_threshold
+from birdseg_transforms.review.species import species_curves, species_named
 from birdseg_transforms.storage import Url
 
 _SWEEP_STEPS = 10
@@ -52,6 +54,7 @@ class Evaluation:
     rsec: float
     segments: Result
     phrases: Result | None
+    species: Result | None
     notes: list[str]
 
 
@@ -92,27 +95,38 @@ def evaluate(
         return Result(table, curves, working_threshold(lake, table, threshold), indexed_threshold(lake, table))
 
     frames = frame_curve((durations_s[uri], labels[uri], found) for uri, found in _found(lake, Table.SEGMENTS, labels))
-    known, unsearched = set(lake.labels()), _unsearched(lake, labels)
+    known, models = set(lake.labels()), _models(lake, labels)
+    unsearched = {
+        uri: known.difference(*(one.labels for one in own if one.table == Table.PHRASES)) for uri, own in models.items()
+    }
     searched = {uri: [label for label in own if label.name not in unsearched[uri]] for uri, own in labels.items()}
     curves = phrase_curves(((searched[uri], found) for uri, found in _found(lake, Table.PHRASES, labels)), rsec)
     segments = result(Table.SEGMENTS, {"": frames})
     phrases = (
         result(Table.PHRASES, {name: curves[name] for name in curves if name in known}) if known & {*curves} else None
     )
+    names = species_named(lake, {label.name for label in right})
+    by_window = species_curves(_found(lake, Table.SPECIES, labels), labels, names, models, durations_s) if names else {}
+    species = result(Table.SPECIES, by_window) if by_window else None
     notes = [
         *_coverage_notes(chosen, neighbours, labels, complete_labels),
-        *_class_notes({label.name for own in labels.values() for label in own} & known | curves.keys(), known),
+        *_class_notes(
+            {label.name for own in labels.values() for label in own} & known | curves.keys() - (names.keys() - known),
+            known,
+        ),
+        *_species_notes(
+            {label.name for label in right} - names.keys() - known if lake.labels(Table.SPECIES) else set()
+        ),
         *_unsearched_notes(sum(len(labels[uri]) - len(own) for uri, own in searched.items())),
-        *(_threshold_note(each) for each in (segments, phrases) if each and each.indexed_threshold > 0),
+        *(_threshold_note(each) for each in (segments, phrases, species) if each and each.indexed_threshold > 0),
     ]
-    return Evaluation(len(labels), sum(durations_s.values()), len(right), rsec, segments, phrases, notes)
+    return Evaluation(len(labels), sum(durations_s.values()), len(right), rsec, segments, phrases, species, notes)
 
 
-def _unsearched(lake: Lake, uris: Collection[str]) -> dict[str, set[str]]:
-    """For each recording, the lake's classes that no model has looked for there."""
+def _models(lake: Lake, uris: Collection[str]) -> dict[str, list[Model]]:
+    """Those that have analysed each recording."""
     rows = lake.read(Table.RECORDINGS, ["uri", "models"], pc.field("uri").isin(list(uris))).to_pylist()
-    known, labels_of = set(lake.labels()), {model.id: model.labels for model in lake.models}
-    return {row["uri"]: known.difference(*(labels_of.get(one, ()) for one in row["models"])) for row in rows}
+    return {row["uri"]: [model for model in lake.models if model.id in row["models"]] for row in rows}
 
 
 def _unsearched_notes(count: int) -> Iterator[str]:
@@ -136,7 +150,7 @@ def _folder(path: str) -> str:
 
 def _found(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[str, list[_Found]]]:
     """Each of the recordings in turn, with its detections."""
-    columns = [name for name in _Found._fields if name != "label" or table is Table.PHRASES]
+    columns = [name for name in _Found._fields if name != "label" or table is not Table.SEGMENTS]
     own = pc.field("uri").isin(list(uris))
     holding = (part for part in lake.parts() if any(lake.scan(Table.RECORDINGS, ["uri"], own, parts=[part])))
     batches = lake.scan(table, columns, own, parts=holding)
@@ -175,6 +189,11 @@ def _class_notes(labelled: Collection[str], known: set[str]) -> Iterator[str]:
         yield f"Classes that no label names, and that cannot be scored: {_listed(unlabelled)}."
 
 
+def _species_notes(unknown: set[str]) -> Iterator[str]:
+    if unknown:
+        yield f"Labelled classes that the classifier does not name, and that are left out: {_listed(unknown)}."
+
+
 def _listed(names: set[str]) -> str:
     more = f" and {len(names) - _NAMED_CLASSES} more" if len(names) > _NAMED_CLASSES else ""
     return ", ".join(map(quoted, sorted(names)[:_NAMED_CLASSES])) + more
@@ -184,4 +203,5 @@ def _threshold_note(result: Result) -> str:
     ends = f"The lake holds no {result.table} that score below {result.indexed_threshold:g}, so the sweep ends there"
     if result.table is Table.SEGMENTS:
         return f"{ends}. It drops whole segments, as a filter on score does; --segment-threshold also moves their ends."
-    return f"{ends}, and the true EER may be lower. To see the rest, index into a new lake with --phrase-threshold 0."
+    option = "--phrase-threshold 0" if result.table is Table.PHRASES else "a lower --species-threshold"
+    return f"{ends}, and the true EER may be lower. To see the rest, index into a new lake with {option}."

@@ -10,9 +10,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from birdseg_transforms.labels.marks import one_line
 from birdseg_transforms.review.evaluation import Evaluation, Result
 from birdseg_transforms.review.metrics import FRAME_S, Scores, best_threshold, mean_eer, mean_scores
+from birdseg_transforms.text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,15 +36,14 @@ def as_json(evaluation: Evaluation) -> dict[str, Any]:
         "duration_s": evaluation.duration_s,
         "labels": evaluation.labels,
         "segments": {"frame_s": FRAME_S, **_summary(evaluation.segments)},
-        "phrases": phrases
-        and {
-            "rsec": evaluation.rsec,
-            "eer": mean_eer(phrases.curves.values()),
-            **_summary(phrases),
-            "classes": _classes(phrases),
-        },
+        "phrases": phrases and {"rsec": evaluation.rsec, **_by_class(phrases)},
+        "species": evaluation.species and _by_class(evaluation.species),
         "notes": evaluation.notes,
     }
+
+
+def _by_class(result: Result) -> dict[str, Any]:
+    return {"eer": mean_eer(result.curves.values()), **_summary(result), "classes": _classes(result)}
 
 
 def _summary(result: Result) -> dict[str, Any]:
@@ -80,23 +79,29 @@ def as_tables(evaluation: Evaluation) -> Iterator[RenderableType]:
     )
     yield from _sweep_table(f"Segments, over frames of {FRAME_S * 1000:g} ms", evaluation.segments)
     if phrases := evaluation.phrases:
-        yield Text(f"Phrases at threshold {phrases.threshold:g}, RSEC {evaluation.rsec:g}", "bold")
-        table = _table("Class", "Labels", "Found", "Precision", "Recall", "F1", "EER", "Best at")
-        for row in _classes(phrases):
-            figures = (f"{row[name]:.3f}" for name in (*Scores._fields, "eer"))
-            counts = f"{row['labelled']:,}", f"{row['found']:,}"
-            table.add_row(Text(one_line(row["label"])), *counts, *figures, f"{row['recommended_threshold']:.2f}")
-        means = (*mean_scores(phrases.curves.values(), phrases.threshold), mean_eer(phrases.curves.values()))
-        table.add_section()
-        table.add_row("Mean", "", "", *(f"{mean:.3f}" for mean in means), style="bold")
-        yield table
-        yield from _sweep_table("Phrases, mean over classes", phrases)
+        yield from _class_tables(phrases, f"RSEC {evaluation.rsec:g}", "Labels")
+    if evaluation.species:
+        yield from _class_tables(evaluation.species, "over windows", "Windows")
     notes = Table.grid(padding=(0, 1))
     notes.add_column()
     notes.add_column(overflow="fold")
     for note in evaluation.notes:
         notes.add_row("-", Text(note))
     yield notes
+
+
+def _class_tables(result: Result, how: str, unit: str) -> Iterator[RenderableType]:
+    yield Text(f"{result.table.title()} at threshold {result.threshold:g}, {how}", "bold")
+    table = _table("Class", unit, "Found", "Precision", "Recall", "F1", "EER", "Best at")
+    for row in _classes(result):
+        figures = (f"{row[name]:.3f}" for name in (*Scores._fields, "eer"))
+        counts = f"{row['labelled']:,}", f"{row['found']:,}"
+        table.add_row(Text(one_line(row["label"])), *counts, *figures, f"{row['recommended_threshold']:.2f}")
+    means = (*mean_scores(result.curves.values(), result.threshold), mean_eer(result.curves.values()))
+    table.add_section()
+    table.add_row("Mean", "", "", *(f"{mean:.3f}" for mean in means), style="bold")
+    yield table
+    yield from _sweep_table(f"{result.table.title()}, mean over classes", result)
 
 
 def _sweep_table(title: str, result: Result) -> Iterator[RenderableType]:
@@ -121,13 +126,14 @@ def as_figure(evaluation: Evaluation, image_format: str) -> bytes:
     # Importing matplotlib takes longer than most evaluations.
     from matplotlib.figure import Figure
 
-    panels = 3 if evaluation.phrases else 1
+    by_class = [result for result in (evaluation.phrases, evaluation.species) if result]
+    panels = 1 + 2 * len(by_class)
     figure = Figure(figsize=(4.6 * panels, 4.8), layout="constrained")
     axes = figure.subplots(1, panels, squeeze=False)[0]
     _plot_sweep(axes[0], evaluation.segments, "Segments, over frames")
-    if evaluation.phrases:
-        _plot_sweep(axes[1], evaluation.phrases, "Phrases, mean over classes")
-        _plot_classes(axes[2], evaluation.phrases)
+    for result, sweep, classes in zip(by_class, axes[1::2], axes[2::2], strict=True):
+        _plot_sweep(sweep, result, f"{result.table.title()}, mean over classes")
+        _plot_classes(classes, result)
     for panel in axes:
         panel.set(xlim=(0, 1), ylim=(0, 1.02))
         panel.spines[["top", "right"]].set_visible(False)

@@ -19,7 +19,7 @@ from birdseg_transforms.review.clips import CLIP_LIST, ClipWriter
 from birdseg_transforms.review.excerpts import run_overlapped
 from birdseg_transforms.review.export_options import ExportFormat, Grouping
 from birdseg_transforms.review.file_names import FileNames, common_folder
-from birdseg_transforms.review.selection import Leaders, Selection
+from birdseg_transforms.review.selection import Leaders, Selection, require_outside_tables
 from birdseg_transforms.storage import Url
 
 _LABEL_COLUMNS = ("uri", "start_s", "end_s", "label", "low_hz", "high_hz", "score", "deployment")
@@ -74,8 +74,7 @@ def export(
 
 
 def _check_folder(folder: str, ending: str, lake: Lake, overwrite: bool) -> None:
-    if any(f"{folder}/".startswith(storage.join(lake.uri, table, "")) for table in Table):
-        raise BirdsegError(f"{shown(folder)} is a table of the lake: export into another folder")
+    require_outside_tables(folder, lake.uri)
     # People correct exported labels in place.
     files = () if overwrite else storage.list_files(folder)
     if earlier := next((file.uri for file in files if file.uri.endswith(ending)), None):

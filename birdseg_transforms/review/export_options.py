@@ -17,6 +17,7 @@ class ExportFormat(StrEnum):
 class DetectionTable(StrEnum):
     SEGMENTS = "segments"
     PHRASES = "phrases"
+    SPECIES = "species"
 
 
 class Grouping(StrEnum):

@@ -1,7 +1,7 @@
 """Precision, recall, F1 and equal error rate, on plain values."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -113,6 +113,34 @@ def phrase_curves(
             right[name] += judge(detections, truth[name], rsec)
     return {
         name: Curve.of(scores[name], np.ones(len(scores[name])), right[name], wanted[name]) for name in sorted(wanted)
+    }
+
+
+def window_curves(
+    recordings: Iterable[tuple[Sequence[Label], Sequence[NamedDetection], Mapping[str, NDArray[np.float64]]]],
+) -> dict[str, Curve]:
+    """A curve for each labelled class, from each recording's labels, species, and windows for each class: (windows, 2).
+
+    A window should be found if it holds half of a label, or a label fills half of it. A grazed one is left out.
+    """
+    scores: dict[str, list[float]] = defaultdict(list)
+    right: dict[str, list[bool]] = defaultdict(list)
+    wanted: Counter[str] = Counter()
+    for labels, species, windows in recordings:
+        for name, spans_s in windows.items():
+            is_wanted, is_touched = np.zeros((2, len(spans_s)), np.bool_)
+            for label in (label for label in labels if label.name == name and not label.wrong):
+                shared_s = np.diff(spans_s.clip(label.start_s, label.end_s)).ravel()
+                is_wanted |= shared_s >= np.minimum(np.diff(spans_s).ravel(), label.end_s - label.start_s) / 2
+                is_touched |= shared_s > 0
+            wanted[name] += int(is_wanted.sum())
+            for hit in (hit for hit in species if hit.label == name):
+                window = min(int(spans_s[:, 0].searchsorted(hit.start_s - 1e-4)), len(spans_s) - 1)
+                if is_wanted[window] or not is_touched[window]:
+                    scores[name].append(hit.score)
+                    right[name].append(bool(is_wanted[window]))
+    return {
+        name: Curve.of(scores[name], np.ones(len(scores[name])), right[name], wanted[name]) for name in sorted(+wanted)
     }
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -13,14 +14,17 @@ import pyarrow.compute as pc
 
 from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import one_line, quoted
+from birdseg_transforms.labels.marks import quoted, shown
 from birdseg_transforms.labels.matching import name_key
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
-from birdseg_transforms.storage import file_name, path_of
+from birdseg_transforms.storage import file_name, join, path_of
+from birdseg_transforms.text import one_line
 
 _MIN_SORTED_ROWS = 1 << 14
+# A classifier hears a window whole. Label files need a band, and this is the one that BirdNET writes.
+_SPECIES_BAND = {"low_hz": 0.0, "high_hz": 15_000.0}
 _DATE_LENGTH = len("2026-05-01")
 
 
@@ -37,12 +41,14 @@ class Selection:
     until: datetime | None = None
 
     def scan(self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None) -> Iterator[pa.Table]:
-        """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column."""
+        """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column, and species get a band."""
         stored = [name for name in columns if name in SCHEMAS[self.table].names]
         for batch in lake.scan(self.table, stored, self.where, parts=parts):
             if len(rows := pa.table(batch)):
                 if "label" in columns and self.table is Table.SEGMENTS:
                     rows = rows.append_column("label", pa.repeat(SEGMENT_LABEL, len(rows)))
+                for name in _SPECIES_BAND.keys() & columns if self.table is Table.SPECIES else ():
+                    rows = rows.append_column(name, pa.repeat(_SPECIES_BAND[name], len(rows)))
                 yield rows.select(columns)
 
     @property
@@ -98,12 +104,19 @@ class Leaders:
 
 
 def indexed_threshold(lake: Lake, table: Table) -> float:
+    if table is Table.SPECIES:
+        return max((model.threshold for model in lake.models_of(table)), default=0)
     return lake.settings.phrase_threshold if table is Table.PHRASES else lake.settings.segment_threshold
 
 
 def working_threshold(lake: Lake, table: Table, wanted: float | None) -> float:
     """The cut to judge a table at. A lake knows nothing below the one that it was indexed with."""
     return max(DEFAULT_THRESHOLD if wanted is None else wanted, indexed_threshold(lake, table))
+
+
+def require_outside_tables(uri: str, lake_uri: str) -> None:
+    if any(f"{uri}/".startswith(join(lake_uri, table, "")) for table in Table):
+        raise BirdsegError(f"{shown(uri)} is a table of the lake, or lies in one: choose another --output")
 
 
 def recordings_below(lake: Lake, folders: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
@@ -119,12 +132,27 @@ def named_recordings(lake: Lake, keys: Collection[str], root: str = "") -> dict[
     return {uri: length for uri, length in recordings_below(lake, (root,)) if name_key(file_name(uri)) in keys}
 
 
-def resolve_labels(lake: Lake, typed: Iterable[str]) -> list[str]:
+def resolve_labels(lake: Lake, typed: Iterable[str]) -> dict[Table, list[str]]:
+    """The classes of each table that these names mean. A species may also be given by its scientific name."""
     if not (typed := list(typed)):
-        return []
-    if not lake.labels():
-        raise BirdsegError("the lake has no classes: it was indexed without --templates")
-    return _resolve(typed, lake.labels(), "class", lambda name, known: one_line(name).casefold() == known.casefold())
+        return {}
+    if not (spellings := class_spellings(lake)):
+        raise BirdsegError("the lake has no classes: it was indexed without --templates or --classifier")
+    names = _resolve(typed, spellings, "class", lambda name, known: one_line(name).casefold() == known.casefold())
+    pairs = list(dict.fromkeys(pair for name in names for pair in spellings[name]))
+    return {table: [label for own, label in pairs if own is table] for table in dict(pairs)}
+
+
+def class_spellings(lake: Lake) -> dict[str, list[tuple[Table, str]]]:
+    """For each name that a class goes by, its table and its label."""
+    spellings: dict[str, list[tuple[Table, str]]] = defaultdict(list)
+    for table in (Table.PHRASES, Table.SPECIES):
+        for label in lake.labels(table):
+            spellings[label].append((table, label))
+    for label, name in lake.scientific_names().items():
+        for spelling in {name, f"{name}_{label}"} - {label}:
+            spellings[spelling].append((Table.SPECIES, label))
+    return dict(spellings)
 
 
 def resolve_deployments(lake: Lake, typed: Iterable[str]) -> list[str]:
@@ -141,10 +169,11 @@ def time_bounds(
 ) -> tuple[datetime | None, datetime | None]:
     """In UTC. A time that states no offset is in `timezone`, or else in the lake's."""
     zone = parse_zone(timezone or lake.settings.timezone or "UTC")
-    return (
-        _parse_time(str(since), zone) if since else None,
-        _parse_time(str(until), zone, end_of_day=True) if until else None,
-    )
+    first = _parse_time(str(since), zone) if since else None
+    end = _parse_time(str(until), zone, end_of_day=True) if until else None
+    if first and end and first >= end:
+        raise BirdsegError(f"--since {since} is not before --until {until}")
+    return first, end
 
 
 def _parse_time(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self, cast
 from numpy.typing import ArrayLike
 
 from birdseg_transforms import storage
-from birdseg_transforms.analyser import DICTIONARY
+from birdseg_transforms.analyser import DICTIONARY, Analyser
 from birdseg_transforms.audio.shards import Shard, sound_shards
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.audio.spectrogram import Grid
@@ -33,7 +33,7 @@ _COST = {Method.ADAPTIVE: 2.1e-4, Method.PAPER: 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
-class Dictionary:
+class Dictionary(Analyser):
     """The dominant directions of bird sound, and the means to find them in a recording.
 
     >>> samples, sample_rate = soundfile.read("dawn.wav")
@@ -63,7 +63,10 @@ class Dictionary:
 
     @classmethod
     def from_bytes(cls, data: bytes, source: str = "the model") -> Self:
-        model = ModelFile.from_bytes(data, DICTIONARY, source)
+        return cls.from_file(ModelFile.from_bytes(data, DICTIONARY, source), source)
+
+    @classmethod
+    def from_file(cls, model: ModelFile, source: str) -> Self:
         try:
             return cls(_SCORERS[model.version, model.fields["method"]].from_arrays(model.arrays), model)
         except (KeyError, TypeError, ValueError) as error:
@@ -82,10 +85,6 @@ class Dictionary:
     @property
     def method(self) -> Method:
         return self.scorer.method
-
-    @property
-    def labels(self) -> list[str]:
-        return []
 
     @property
     def cost(self) -> float:
@@ -109,9 +108,6 @@ class Dictionary:
 
     def join(self, parts: Iterable[list[Segment]]) -> list[Segment]:
         return join_segments(parts)
-
-    def unheard(self, sample_rate: int) -> list[str]:
-        return []
 
 
 def builtin_scorer() -> AdaptiveScorer:

@@ -1,6 +1,5 @@
 """The stored network, run by onnxruntime. `training/network.py` defines its layers."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from birdseg_transforms.audio.shards import Shard
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
+from birdseg_transforms.onnx_runtime import onnx_session
 from birdseg_transforms.segmentation.contrast import (
     FRAMES_PER_STEP,
     Contrast,
@@ -27,7 +27,6 @@ ZONES = 8
 VECTOR_LENGTH = 64
 STEP_S = FRAMES_PER_STEP * FRAME_S
 _MARGIN_FRAMES = 200
-_FATAL_ONLY = 4
 _FLOAT = np.dtype(np.float32)
 
 
@@ -113,15 +112,4 @@ class Network:
         return np.asarray(np.tensordot(self.projection[zones], cells[:, zones], ((1, 0), (0, 1))))
 
 
-@lru_cache(maxsize=8)
-def _session(graph: bytes) -> Any:
-    # Its official builds report to their maker unless this is set before the import.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    # It would keep a plan for every length of recording that it meets.
-    options.enable_mem_pattern = False
-    options.log_severity_level = _FATAL_ONLY
-    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
+_session = lru_cache(maxsize=8)(onnx_session)

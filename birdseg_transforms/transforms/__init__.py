@@ -3,18 +3,21 @@
 from birdseg_transforms.transforms.archive import IndexArchive
 from birdseg_transforms.transforms.chain import AnalyseRecordings, FindPending, OpenLake, Publish
 from birdseg_transforms.transforms.detectors import DetectPhrases, SegmentVocalizations
-from birdseg_transforms.transforms.elements import FailedRecording, HitRow, PhraseRow, Recording, SegmentRow
+from birdseg_transforms.transforms.elements import FailedRecording, HitRow, NoteRow, PhraseRow, Recording, SegmentRow
+from birdseg_transforms.transforms.excerpts import ExtractExcerpts
 from birdseg_transforms.transforms.matching import MatchRecordings
 from birdseg_transforms.transforms.search import SearchLake
 
 __all__ = [
     "AnalyseRecordings",
     "DetectPhrases",
+    "ExtractExcerpts",
     "FailedRecording",
     "FindPending",
     "HitRow",
     "IndexArchive",
     "MatchRecordings",
+    "NoteRow",
     "OpenLake",
     "PhraseRow",
     "Publish",

@@ -5,14 +5,18 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pvalue import AsIter, AsList, AsSingleton, PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK
+from birdseg_transforms.analyser import CLASSIFIER, CUSTOM, DICTIONARY, TEMPLATE_BANK
+from birdseg_transforms.classifiers.options import ClassifierOptions
+from birdseg_transforms.custom import CustomAnalyser
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing import pending, progress
 from birdseg_transforms.indexing.batches import Batch, analyse_batch, make_batches, pile_count, pile_of
@@ -56,6 +60,7 @@ class OpenLake(beam.PTransform[Any, Any]):
         inputs: Url | Iterable[Url] = (),
         dictionary: ModelSource | None = None,
         templates: ModelSource | Iterable[ModelSource] | None = None,
+        analysers: Iterable[CustomAnalyser] = (),
         deployments: Url | None = None,
         executor: Executors | None = None,
         run_id: str | None = None,
@@ -63,7 +68,11 @@ class OpenLake(beam.PTransform[Any, Any]):
     ) -> None:
         super().__init__()
         banks = templates if isinstance(templates, list | tuple) else [templates]
-        given = [(dictionary, DICTIONARY), *((bank, TEMPLATE_BANK) for bank in banks)]
+        given: list[tuple[Any, str]] = [(dictionary, DICTIONARY), *((bank, TEMPLATE_BANK) for bank in banks)]
+        classifier = ClassifierOptions(
+            **{one.name: settings.pop(one.name) for one in fields(ClassifierOptions) if one.name in settings}
+        )
+        given += [(classifier if classifier.classifier else None, CLASSIFIER), *((one, CUSTOM) for one in analysers)]
         self.models = [(model, kind) for model, kind in given if model is not None]
         self._urls, self._executor = [os.fspath(output), *as_texts(inputs)], executor
         if not self._urls[0]:
@@ -81,11 +90,17 @@ class OpenLake(beam.PTransform[Any, Any]):
             listed,
         )
 
+    def check(self, options: PipelineOptions) -> None:
+        require_no_credentials(self._urls, options)
+        require_visible(self._urls, options)
+
     def expand(self, start: Any) -> Any:
         pipeline = start.pipeline
-        require_no_credentials(self._urls, pipeline.options)
-        require_visible(self._urls, pipeline.options)
-        sources = [model_source(pipeline, model, kind, number) for number, (model, kind) in enumerate(self.models)]
+        self.check(pipeline.options)
+        sources = [
+            model_source(pipeline, model, kind, number, self.job.lake_uri)
+            for number, (model, kind) in enumerate(self.models)
+        ]
         kinds = [kind for _, kind in self.models]
         return (
             pipeline

@@ -23,6 +23,8 @@ class Counters:
             "bytes": totals.size_bytes,
             "segments": totals.segments,
             "phrases": totals.phrases,
+            "notes": totals.notes,
+            "species": totals.species,
         }
         for name, amount in amounts.items():
             Metrics.counter(NAMESPACE, name).inc(amount)

@@ -1,47 +1,66 @@
 """One model as a transform of its own, whose rows go on in the user's pipeline and not into a lake."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
-from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK
+from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.inputs import Source, files_of, input_urls
 from birdseg_transforms.indexing.models import Packed, describe, unpack
 from birdseg_transforms.indexing.settings import Settings
-from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.placement import Placement, Timing, offset_varies
-from birdseg_transforms.lake.rows import detection_rows, ledger_rows
+from birdseg_transforms.lake.rows import Result, detection_rows, ledger_rows
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import StoredFile
 from birdseg_transforms.transforms.broadcast import ModelSource, model_source
 from birdseg_transforms.transforms.counters import Counters
-from birdseg_transforms.transforms.elements import ROW_TYPES, FailedRecording, as_elements
+from birdseg_transforms.transforms.elements import (
+    ROW_TYPES,
+    FailedRecording,
+    PhraseRow,
+    SegmentRow,
+    as_elements,
+    url_of,
+)
 
 _FAILURES = "failures"
 
 
-class _Detect(beam.PTransform[Any, Any]):
-    kind: ClassVar[str]
-    table: ClassVar[Table]
+class Detect(beam.PTransform[Any, Any]):
+    """What the transforms that read audio for one model have in common."""
 
-    def __init__(self, model: Any, threshold: float, settings: Settings) -> None:
+    def __init__(
+        self,
+        model: Any,
+        kind: str,
+        threshold: float,
+        *,
+        channel: int | None = None,
+        timezone: str | None = None,
+        force_timezone: bool = False,
+        deployment_pattern: str | None = None,
+    ) -> None:
         super().__init__()
-        if offset_varies(settings.timezone):
+        if not 0 <= threshold <= 1:
+            raise BirdsegError(f"threshold must lie between 0 and 1, not {threshold}")
+        if offset_varies(timezone):
             raise BirdsegError(
-                f"give the offset that the recorders were set to, such as UTC+01:00, and not {settings.timezone}: "
+                f"give the offset that the recorders were set to, such as UTC+01:00, and not {timezone}: "
                 "only IndexArchive sees when a deployment began"
             )
-        if settings.force_timezone and not settings.timezone:
+        if force_timezone and not timezone:
             raise BirdsegError("force_timezone needs a timezone")
-        self._model, self._threshold, self._settings = model, threshold, settings
+        self.settings = Settings(
+            channel=channel, timezone=timezone, force_timezone=force_timezone, deployment_pattern=deployment_pattern
+        )
+        self._model, self._kind, self._threshold = model, kind, threshold
         self._with_failures = False
 
     def with_failures(self) -> Self:
@@ -49,98 +68,75 @@ class _Detect(beam.PTransform[Any, Any]):
         self._with_failures = True
         return self
 
+    def step(self, *, log_failures: bool) -> Any:
+        """The DoFn, and the type of what it yields."""
+        return DetectFn(self.settings, log_failures=log_failures), SegmentRow if self._kind == DICTIONARY else PhraseRow
+
     def expand(self, recordings: PCollection[Any]) -> Any:
-        source = model_source(recordings.pipeline, self._model, self.kind)
-        model = AsSingleton(source | "ReadModel" >> beam.Map(_read, self.kind, self._threshold))
-        detect = _DetectFn(self._settings, log_failures=not self._with_failures)
-        step = beam.ParDo(detect, model).with_output_types(ROW_TYPES[self.table])
+        source = model_source(recordings.pipeline, self._model, self._kind)
+        model = AsSingleton(source | "ReadModel" >> beam.Map(_read, self._kind, self._threshold))
+        detect, output_type = self.step(log_failures=not self._with_failures)
+        step = beam.ParDo(detect, model).with_output_types(output_type)
         if not self._with_failures:
             return recordings | "Detect" >> step
         outputs = recordings | "Detect" >> step.with_outputs(_FAILURES, main="rows")
         return outputs.rows, outputs[_FAILURES] | "Failures" >> beam.Map(_as_failure)
 
 
-class SegmentVocalizations(_Detect):
-    """From `Recording`s or URLs of files to a `SegmentRow` for each vocalization.
+class SegmentVocalizations(Detect):
+    """From `Recording`s or URLs of files to a `SegmentRow` for each vocalization. The options are `Detect`'s.
 
     >>> segments = recordings | SegmentVocalizations()
     >>> segments, failures = recordings | SegmentVocalizations("gs://models/own.dictionary").with_failures()
     """
 
-    kind, table = DICTIONARY, Table.SEGMENTS
-
     def __init__(
-        self,
-        dictionary: ModelSource | None = None,
-        *,
-        threshold: float = DEFAULT_THRESHOLD,
-        channel: int | None = None,
-        timezone: str | None = None,
-        force_timezone: bool = False,
-        deployment_pattern: str | None = None,
+        self, dictionary: ModelSource | None = None, *, threshold: float = DEFAULT_THRESHOLD, **options: Any
     ) -> None:
-        settings = Settings(
-            segment_threshold=threshold,
-            channel=channel,
-            timezone=timezone,
-            force_timezone=force_timezone,
-            deployment_pattern=deployment_pattern,
-        )
-        super().__init__(Packed.built_in(Method.ADAPTIVE) if dictionary is None else dictionary, threshold, settings)
+        model = Packed.built_in(Method.ADAPTIVE) if dictionary is None else dictionary
+        super().__init__(model, DICTIONARY, threshold, **options)
 
 
-class DetectPhrases(_Detect):
-    """From `Recording`s or URLs of files to a `PhraseRow` for each known phrase.
+class DetectPhrases(Detect):
+    """From `Recording`s or URLs of files to a `PhraseRow` for each known phrase. The options are `Detect`'s.
 
     >>> phrases = recordings | DetectPhrases("gs://models/vireo.templates")
     """
 
-    kind, table = TEMPLATE_BANK, Table.PHRASES
-
-    def __init__(
-        self,
-        templates: ModelSource,
-        *,
-        threshold: float = DEFAULT_THRESHOLD,
-        channel: int | None = None,
-        timezone: str | None = None,
-        force_timezone: bool = False,
-        deployment_pattern: str | None = None,
-    ) -> None:
-        settings = Settings(
-            phrase_threshold=threshold,
-            channel=channel,
-            timezone=timezone,
-            force_timezone=force_timezone,
-            deployment_pattern=deployment_pattern,
-        )
-        super().__init__(templates, threshold, settings)
+    def __init__(self, templates: ModelSource, *, threshold: float = DEFAULT_THRESHOLD, **options: Any) -> None:
+        super().__init__(templates, TEMPLATE_BANK, threshold, **options)
 
 
-class _DetectFn(beam.DoFn):
-    """The DoFn that receives the model also reads the audio, so audio is never an element."""
+class DetectFn(beam.DoFn):
+    """The DoFn that receives the model also reads the audio, so a whole recording is never an element."""
 
     def __init__(self, settings: Settings, *, log_failures: bool) -> None:
         self._settings, self._log_failures = settings, log_failures
         self._counters = Counters()
 
     def process(self, recording: Any, given: tuple[Model, Packed]) -> Iterator[Any]:
+        results, model = list(self.results(recording, given)), given[0]
+        for rows in detection_rows(results, [model]):
+            yield from as_elements(rows, ROW_TYPES[model.table])
+        yield from self.failures(results)
+
+    def results(self, recording: Any, given: tuple[Model, Packed], *others: tuple[Model, Analyser]) -> Iterator[Result]:
         from birdseg_transforms.indexing.analysis import analyse  # Importing the transforms should not load numba.
 
-        (model, packed), settings, files = given, self._settings, list(_stored_files(recording))
+        settings, files = self._settings, list(_stored_files(recording))
+        analysers = [(given[0], unpack(given[1])), *others]
         placement = Placement(settings.deployment_pattern, Timing(settings.timezone, bool(settings.force_timezone)))
-        for found in analyse(files, [[(model, unpack(packed))]] * len(files), settings.channel):
+        for found in analyse(files, [analysers] * len(files), settings.channel):
             results = [result.with_row(placement.place(result.row)) for result in found]
-            self._counters.count(Totals.of(ledger_rows(results, [model])))
-            for rows in detection_rows(results, [model]):
-                yield from as_elements(rows, ROW_TYPES[model.table])
-            for row in (result.row for result in results if not result.readable):
-                if self._log_failures:
-                    logging.getLogger(__name__).warning("%s: %s", row["uri"], row["problem"])
-                else:
-                    yield TaggedOutput(
-                        _FAILURES, FailedRecording(*(str(row[name]) for name in FailedRecording._fields))
-                    )
+            self._counters.count(Totals.of(ledger_rows(results, [model for model, _ in analysers])))
+            yield from results
+
+    def failures(self, results: Iterable[Result]) -> Iterator[Any]:
+        for row in (result.row for result in results if not result.readable):
+            if self._log_failures:
+                logging.getLogger(__name__).warning("%s: %s", row["uri"], row["problem"])
+            else:
+                yield TaggedOutput(_FAILURES, FailedRecording(*(str(row[name]) for name in FailedRecording._fields)))
 
 
 def _read(source: Any, kind: str, threshold: float) -> Any:
@@ -149,9 +145,9 @@ def _read(source: Any, kind: str, threshold: float) -> Any:
 
 
 def _stored_files(recording: Any) -> Iterable[StoredFile]:
-    if isinstance(recording, str | os.PathLike):
-        return files_of(Source(input_urls(recording), from_manifest=True))
-    return [StoredFile(*(getattr(recording, name) for name in StoredFile._fields))]
+    if all(hasattr(recording, name) for name in StoredFile._fields):
+        return [StoredFile(*(getattr(recording, name) for name in StoredFile._fields))]
+    return files_of(Source(input_urls(url_of(recording)), from_manifest=True))
 
 
 def _as_failure(failure: Any) -> FailedRecording:

@@ -1,14 +1,22 @@
-"""The schema-aware elements of the parts. Detections have the columns of their tables."""
+"""The schema-aware elements of the parts. Detections have the columns of their tables.
 
+A time is ISO 8601 text in UTC. Beam's own sinks for Parquet, Avro and CSV cannot write its `Timestamp`.
+"""
+
+import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.coders.row_coder import RowCoder
 from apache_beam.coders.typecoders import registry
-from apache_beam.utils.timestamp import Timestamp
 
+from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
+
+# Beam takes `str | None` for a type that it does not know.
+OptionalText = Optional[str]  # noqa: UP045
 
 
 class Recording(NamedTuple):
@@ -17,7 +25,7 @@ class Recording(NamedTuple):
     uri: str
     size_bytes: int
     version: str
-    access_url: str | None = None
+    access_url: OptionalText = None
 
 
 class SegmentRow(NamedTuple):
@@ -27,7 +35,7 @@ class SegmentRow(NamedTuple):
     segment_id: str
     start_s: float
     end_s: float
-    start_time: Timestamp | None
+    start_time: OptionalText
     low_hz: float
     high_hz: float
     peak_hz: float
@@ -43,11 +51,27 @@ class PhraseRow(NamedTuple):
     label: str
     start_s: float
     end_s: float
-    start_time: Timestamp | None
+    start_time: OptionalText
     low_hz: float
     high_hz: float
     similarity: float
     score: float
+    model: str
+
+
+class NoteRow(NamedTuple):
+    recording_id: str
+    uri: str
+    deployment: str
+    note_id: str
+    start_s: float
+    end_s: float
+    start_time: OptionalText
+    low_hz: float
+    high_hz: float
+    snr_db: float
+    score: float
+    embedding: bytes
     model: str
 
 
@@ -58,7 +82,7 @@ class HitRow(NamedTuple):
     label: str
     start_s: float
     end_s: float
-    start_time: Timestamp | None
+    start_time: OptionalText
     low_hz: float
     high_hz: float
     score: float
@@ -72,14 +96,23 @@ class FailedRecording(NamedTuple):
     problem: str
 
 
-ROW_TYPES: dict[str, Any] = {Table.SEGMENTS: SegmentRow, Table.PHRASES: PhraseRow}
+ROW_TYPES: dict[str, Any] = {Table.SEGMENTS: SegmentRow, Table.NOTES: NoteRow, Table.PHRASES: PhraseRow}
 
-for row_type in (Recording, SegmentRow, PhraseRow, HitRow, FailedRecording):
+for row_type in (Recording, SegmentRow, NoteRow, PhraseRow, HitRow, FailedRecording):
     registry.register_coder(row_type, RowCoder)
 
 
 def as_elements(rows: pa.Table, row_type: Any) -> Iterator[Any]:
     columns = rows.drop_columns("start_time").to_pydict()
-    micros = rows["start_time"].cast(pa.int64()).to_pylist()
-    columns["start_time"] = [None if time is None else Timestamp(micros=time) for time in micros]
+    columns["start_time"] = pc.strftime(rows["start_time"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ").to_pylist()
     return map(row_type, *(columns[name] for name in row_type._fields))
+
+
+def url_of(element: Any) -> str:
+    """Of text, a path, a `Recording`, a row with `uri` or `path`, or what Beam's `fileio` matches and reads."""
+    if isinstance(element, str | os.PathLike):
+        return str(os.fspath(element))
+    element = getattr(element, "metadata", element)
+    if url := next(filter(None, (getattr(element, name, None) for name in ("access_url", "uri", "path"))), None):
+        return str(url)
+    raise BirdsegError(f"expected a URL, a Recording or a FileMetadata, not a {type(element).__name__}")

@@ -27,11 +27,13 @@ _ANY_ERROR = re.compile(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)", re.
 def launch(inputs: Sequence[str], output: str, options: PipelineOptions, **keywords: Any) -> dict[str, Any]:
     """Returns the run's summary. If the job was not waited for, that is only `run_id` and `submitted`."""
     pipeline, index = _new_pipeline(options), IndexArchive(inputs, output, **keywords)
+    if not runs_locally(options):
+        index.opening.check(options)
+        _rehearse(index.opening)
     summaries, job = pipeline | "IndexArchive" >> index, index.opening.job
     if runs_locally(options):
         with tempfile.TemporaryDirectory() as folder:
             return _awaited(summaries, join(folder, "summary.json"), _run_here)
-    _rehearse(index.opening)
     submitted = not options.view_as(TestOptions).dry_run
     if submitted and launcher_waits(options):
         return _awaited(summaries, join(job.lake_uri, f"_birdseg/{job.run_id}.json"), _run_elsewhere)

@@ -11,7 +11,7 @@ from apache_beam.pvalue import PCollection
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.inputs import Source, as_texts, files_of, input_urls, require_recordings, sources_of
 from birdseg_transforms.storage import Url
-from birdseg_transforms.transforms.elements import Recording
+from birdseg_transforms.transforms.elements import Recording, url_of
 from birdseg_transforms.transforms.runners import require_no_credentials, require_visible
 from birdseg_transforms.transforms.spread import Spread
 
@@ -50,10 +50,7 @@ def _checked(_: bytes, urls: list[str]) -> list[str]:
 
 
 def _keyed_sources(url: Any, named_inputs: int) -> Iterator[tuple[int, Source]]:
-    """A `Recording` stands for its URL."""
-    for source in sources_of(
-        input_urls((url.access_url or url.uri) if hasattr(url, "uri") else url)[0], as_entry=not named_inputs
-    ):
+    for source in sources_of(input_urls(url_of(url))[0], as_entry=not named_inputs):
         yield zlib.crc32(source.urls[0].encode()), source._replace(has_company=named_inputs > 1)
 
 

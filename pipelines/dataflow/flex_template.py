@@ -8,10 +8,20 @@ from dataclasses import fields
 import apache_beam as beam
 
 from birdseg_transforms import IndexArchive
+from birdseg_transforms.classifiers.options import ClassifierOptions
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.transforms.runners import pipeline_options
 
-TEXT_SETTINGS = ("method", "timezone", "deployment_pattern", "time_pattern")
+TEXT_SETTINGS = (
+    "method",
+    "timezone",
+    "deployment_pattern",
+    "time_pattern",
+    "classifier",
+    "classifier_labels",
+    "classifier_activation",
+    "species_list",
+)
 
 parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
 parser.add_argument("--input", dest="inputs", required=True)
@@ -19,7 +29,9 @@ parser.add_argument("--output", required=True)
 parser.add_argument("--dictionary")
 parser.add_argument("--templates", type=re.compile(r",\s*(?=gs://)").split)
 parser.add_argument("--deployments")
-for name in (field.name for field in fields(Settings) if field.name != "dry_run"):  # That name is Beam's here.
+for name in (
+    field.name for field in (*fields(Settings), *fields(ClassifierOptions)) if field.name != "dry_run"
+):  # That name is Beam's here.
     parser.add_argument(f"--{name}", type=str if name in TEXT_SETTINGS else json.loads)
 
 if __name__ == "__main__":

@@ -6,3 +6,4 @@
     MatchRecordings: birdseg_transforms.transforms.yaml_provider.MatchRecordings
     SegmentVocalizations: birdseg_transforms.SegmentVocalizations
     DetectPhrases: birdseg_transforms.DetectPhrases
+    SearchLake: birdseg_transforms.transforms.yaml_provider.SearchLake

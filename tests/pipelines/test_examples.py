@@ -6,9 +6,11 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.archives import contents, index, raw_rows
+from tests.classifiers.models import onnx_model, saved
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 
@@ -69,3 +71,21 @@ def test_the_yaml_parts_count_the_lakes_phrases(archive, templates, tmp_path):
     expected = Counter((row["deployment"], row["label"]) for row in raw_rows(tmp_path / "lake", "phrases"))
     assert len(expected) == 2
     assert {(row["deployment"], row["label"]): row["count"] for row in json_lines(tmp_path, "counts*")} == expected
+
+
+def test_a_model_hears_each_note_through_run_inference(archive, tmp_path):
+    model = saved(tmp_path, onnx_model(8_000))["classifier"]
+    words = ["--input", archive, "--model", model, "--rate=16000", "--seconds=0.5", "--output", tmp_path / "out"]
+    run_python(PIPELINES / "classify_excerpts.py", *words)
+
+    index(archive, tmp_path / "lake")
+    found = {row["note_id"]: row["class"] for row in json_lines(tmp_path, "out*")}
+    assert found == dict.fromkeys((row["note_id"] for row in raw_rows(tmp_path / "lake", "notes")), 0) != {}
+
+
+def test_the_yaml_parts_write_parquet(archive, tmp_path):
+    run_yaml("segments_to_parquet.yaml", input=archive, output=tmp_path / "out/segments")
+
+    index(archive, tmp_path / "lake")
+    written = pq.read_table(tmp_path / "out")["segment_id"].to_pylist()
+    assert sorted(written) == sorted(row["segment_id"] for row in raw_rows(tmp_path / "lake", "segments"))

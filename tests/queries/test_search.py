@@ -68,6 +68,18 @@ def test_a_wrong_verdict_pushes_down_its_like(season, tmp_path):
     assert after[1] < before[1] / 4
 
 
+def test_a_wrong_verdict_is_matched_to_its_class_or_named(season, tmp_path):
+    name, at_s, _ = next(one for one in season.truth if one[2] == "peep")
+    for label, count in (("PEEP", 0), ("", 0), ("wren", 1)):
+        verdict = label_file(tmp_path, [f"{name},{at_s},{at_s + 0.2},{label},wrong"])
+        found = search(season.lake, [season.clips / "peep", verdict], index_only=True, labels="peep")
+        assert (
+            sum(hit["uri"].endswith(name) and abs(hit["start_s"] - at_s) < 0.1 for hit in found.hits.to_pylist())
+            == count
+        )
+        assert sum("wrong verdicts on 'wren'" in remark for remark in found.remarks) == count
+
+
 def test_the_index_alone_answers_when_the_audio_is_gone(own_season, tmp_path):
     name, at_s, _ = next(one for one in own_season.truth if one[2] == "hoot")
     marked = label_file(tmp_path / "labels", [f"{name},{at_s},{at_s + 0.35},hoot,"])
@@ -110,6 +122,9 @@ def test_filters(season):
     assert days(since="2026-05-06T09:00", timezone="UTC+3") == [6, 6]
     assert [day > 3 for day in days(top=1, per="deployment")] == [False, True]
     assert days(min_score=0.5, max_score=0.5) == []
+    assert days(deployments="south") == days(deployments=["south"])
+    with pytest.raises(BirdsegError, match="is not before"):
+        days(since="2026-05-03", until="2026-05-01")
 
 
 def test_hits_depend_neither_on_the_lakes_files_nor_on_the_runner(season, tmp_path, monkeypatch):
@@ -153,6 +168,7 @@ def test_the_command_writes_a_label_file_and_never_over_another(season, tmp_path
         (scene(1, [(1, [Note(1, (15_000, 17_000))])], rate=48_000), Label(1, 2, "a"), "outside 200 to 11,000 Hz"),
         (scene(1, [], rate=48_000), Label(1, 2, "a", 12_000, 15_000), "outside 200 to 11,000 Hz"),
         (scene(1, [], rate=48_000), Label(1, 2, "a", 40, 150), "outside 200 to 11,000 Hz"),
+        (np.sin(np.arange(144_000) / 100), Label(1, 2, "a"), "outside 200 to 11,000 Hz"),
         (scene(1, [], 40, 48_000), Label(1, 35, "a"), "over 30 s long"),
         (scene(1, [], rate=48_000), Label(1, 2, "a", wrong=True), "no example to search for"),
     ],
@@ -180,7 +196,7 @@ def test_a_lake_without_notes_says_why(season, tmp_path):
     index(write_files(tmp_path / "quiet", {"a.wav": wav(scene(1, []))}), tmp_path / "empty")
     with pytest.raises(BirdsegError, match="no bird was heard"):
         search(tmp_path / "empty", season.clips)
-    with pytest.raises(BirdsegError, match="no recording to search among those chosen"):
+    with pytest.raises(BirdsegError, match="no recording among those chosen"):
         search(season.lake, season.clips, since="2030-01-01")
 
     lake = tmp_path / "lake"

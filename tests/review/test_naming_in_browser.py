@@ -69,6 +69,24 @@ def test_a_merge_and_a_rejection_can_be_taken_back(page, tmp_path):
     assert (len({row["label"] for row in rows}), {row["verdict"] for row in rows}) == (4, {""})
 
 
+@needs_chromium
+def test_a_name_survives_a_merge_and_a_weak_hit_needs_a_verdict(page, folder, tmp_path):
+    lines = (folder / "types.csv").read_text().splitlines()
+    weak = [f"{line.rpartition(',')[0]},0.1".replace("note-01", "peep") for line in lines if "note-01" in line][:3]
+    songs = [line for line in lines if "song-0" in line]
+    (tmp_path / "hits.csv").write_text("\n".join([lines[0], *songs, *weak]))
+    birdseg("report", folder / "lake", "--show", tmp_path / "hits.csv", "--hits", 2, "--output", tmp_path / "hits.html")
+    page.get((tmp_path / "hits.html").as_uri())
+
+    select(page, ".name")[0].send_keys("a  wren")
+    Select(select(page, ".merge")[0]).select_by_visible_text("song-02")
+    select(page, "#only-named")[0].click()
+    select(page, ".unsure [data-verdict=right]")[0].click()
+    assert [(row["label"], row["verdict"]) for row in saved(page, tmp_path)] == [("a wren", "")] * 8 + [
+        ("peep", "right")
+    ]
+
+
 def test_only_chosen_members_are_shown(folder, tmp_path):
     words = ["report", folder / "lake", "--show", folder / "types.csv", "--output", tmp_path / "a.html"]
     assert "Hits: 6 " in birdseg(*words, "--label", "song-01", "--deployment", "south")

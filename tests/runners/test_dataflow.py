@@ -17,6 +17,7 @@ from apache_beam.portability.api import beam_runner_api_pb2 as protos
 from birdseg_transforms import IndexArchive, TemplateBank, storage
 from birdseg_transforms.transforms.runners import pipeline_options
 from tests.archives import contents, index, recording, write_files
+from tests.classifiers.models import flags, onnx_model, saved
 from tests.runners.mock_dataflow import IMAGE, MockDataflow, dataflow_options, execute, staged_graph
 
 pytestmark = pytest.mark.dataflow
@@ -181,3 +182,19 @@ def test_the_graph_is_the_same_size_for_10_and_100_000_recordings(gcs, service, 
     few, many = map(staged_graph, service.jobs)
     assert few.components.transforms.keys() == many.components.transforms.keys()
     assert many.ByteSize() == pytest.approx(few.ByteSize(), rel=0.01)
+
+
+def test_a_classifier_of_50_mb_stays_out_of_the_job(gcs, service, uploaded, tmp_path):
+    keywords = saved(tmp_path, onnx_model(ballast_mb=50))
+    assert birdseg_index(gcs, uploaded, IN_IMAGE, *flags(keywords), "--dry_run=True").returncode == 0
+    assert all(file.uri.startswith(uploaded) for file in storage.list_files(gcs.url))
+    done = birdseg_index(gcs, uploaded, IN_IMAGE, service.option, *flags(keywords), "--no_wait_until_finish")
+
+    assert done.returncode == 0, done.stderr
+    graph = staged_graph(service.jobs[0])
+    assert len(json.dumps(service.jobs[0])) + graph.ByteSize() < 1_000_000
+    index(uploaded, tmp_path / "lake", **keywords)
+    keywords["classifier"].unlink()
+    execute(graph)
+    assert contents(f"{gcs.url}/lake") == contents(tmp_path / "lake")
+    assert contents(tmp_path / "lake")["species"]

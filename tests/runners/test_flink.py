@@ -12,6 +12,7 @@ import pytest
 from birdseg_transforms import search, storage
 from birdseg_transforms.lake import Lake, outline, publisher
 from tests.archives import contents, index, recording, write_files
+from tests.classifiers.models import flags, onnx_model, saved
 from tests.runners.flink_cluster import SLOTS, FlinkCluster, kill_with_children, wait_for
 
 pytestmark = pytest.mark.flink
@@ -154,6 +155,25 @@ def test_a_search_on_flink_gives_the_hits_of_a_local_one(cluster, job, gcs, tmp_
     found = sorted(json.loads(storage.read_bytes(output)))
     assert found == sorted([hit["uri"], hit["start_s"], pytest.approx(hit["score"]), True] for hit in local)
     assert len(found) == 30
+
+
+def test_a_classifier_of_50_mb_and_a_users_own_class_run_on_flink(cluster, job, tmp_path):
+    words = flags(saved(tmp_path, onnx_model(ballast_mb=50)))
+    with job.on_flink(*words) as launcher:
+        summary_of(launcher)
+    assert contents(job.lake) == job.rows_of_a_local_run(*words)
+    assert cluster.counter_of_last_job("species") == len(contents(job.lake)["species"]) > 0
+
+    page = re.findall("```python\n(.*?)```", (Path(__file__).parents[2] / "docs/analysers.md").read_text(), re.DOTALL)[
+        0
+    ]
+    script = page.replace('"FnApiRunner", argv=[]', f"options=pipeline_options({cluster.options!r})")
+    script = script.replace('"archive", "lake"', f"{job.archive!r}, {job.lake!r}")
+    script = f"from birdseg_transforms.transforms.runners import pipeline_options\n{script}"
+    command = [cluster.birdseg.with_name("python"), "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    assert len(Lake.open(job.lake).read("loudness")) == 4 * (RECORDINGS - 1)
 
 
 def test_an_embedded_flink_takes_local_folders(cluster, job, archive, tmp_path):

@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict
+from datetime import datetime
 
 import apache_beam as beam
 import pytest
@@ -30,9 +31,7 @@ def new_pipeline(**options):
 def as_text(row):
     row = row if isinstance(row, dict) else row._asdict()
     time = row["start_time"]
-    return json.dumps(
-        {**row, "start_time": time and (time.micros if hasattr(time, "micros") else round(time.timestamp() * 1e6))}
-    )
+    return json.dumps({**row, "start_time": time and datetime.fromisoformat(str(time)).timestamp()})
 
 
 def test_the_parts_the_whole_and_the_arrays_agree(archive, tmp_path, templates):

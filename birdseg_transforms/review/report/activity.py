@@ -1,7 +1,7 @@
 """Vocal activity by local hour and by date, as a rate for each hour of listening."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta, tzinfo
 from typing import Any
 
@@ -28,18 +28,33 @@ class Activity:
     """
 
     def __init__(
-        self, deployments: Sequence[Deployment], labels: Sequence[str], models: Sequence[Model], zone: tzinfo | None
+        self,
+        deployments: Sequence[Deployment],
+        labels: Mapping[Table, Sequence[str]],
+        models: Sequence[Model],
+        zone: tzinfo | None,
     ) -> None:
         self._model_ids = pa.array([model.id for model in models], pa.string())
-        searches = [[model.table == Table.SEGMENTS, *np.isin(labels, model.labels)] for model in models]
+        series = [(table, label) for table, own in labels.items() for label in own]
+        searches = [
+            [
+                model.table == Table.SEGMENTS,
+                *(table == model.table and label in model.labels for table, label in series),
+            ]
+            for model in models
+        ]
         self._searches = np.array(searches, np.float32)
         self._names = pa.array([deployment.name for deployment in deployments[1:]], pa.string())
-        self._labels, self._zone = pa.array(labels, pa.string()), zone
+        # For each table, the label of each of its series, and null for the others.
+        self._labels = {
+            one: pa.array([label if table is one else None for table, label in series], pa.string()) for one in labels
+        }
+        self._zone = zone
         days = np.array([_first_and_last_day(deployment) for deployment in deployments])
         self._first_day, spans = days[:, 0], days[:, 1] - days[:, 0] + 1
         self._days_per_bar = -(-spans // _MAX_DATE_BARS)
         self._date_bars = -(-spans // self._days_per_bar)
-        shape = len(deployments), 1 + len(labels), _HOURS + _MAX_DATE_BARS
+        shape = len(deployments), 1 + len(series), _HOURS + _MAX_DATE_BARS
         self._amounts, self._deaf_h = np.zeros(shape), np.zeros(shape)
         self._listening_h = np.zeros((len(deployments), 1, shape[2]))
 
@@ -51,16 +66,16 @@ class Activity:
         everyone = np.arange(len(recordings))
         self._add_listening(self._listening_h, everyone, np.zeros_like(everyone))
         deaf = _holds(recordings["models"], self._model_ids) @ self._searches == 0
-        deaf[:, 1:] |= _holds(recordings["unheard_labels"], self._labels)
+        deaf[:, 1:] |= _holds(recordings["unheard_labels"], self._labels[Table.PHRASES])
         self._add_listening(self._deaf_h, *np.nonzero(deaf))
 
     def add_segments(self, segments: pa.Table) -> None:
         minutes = (segments["end_s"].to_numpy() - segments["start_s"].to_numpy()) / 60
         self._add_detections(segments, np.full(len(segments), _SEGMENTS), minutes)
 
-    def add_phrases(self, phrases: pa.Table) -> None:
-        series = pc.index_in(phrases["label"], self._labels).fill_null(-1).to_numpy() + 1
-        self._add_detections(phrases, series, (series > 0).astype(np.float64))
+    def add_hits(self, table: Table, hits: pa.Table) -> None:
+        series = pc.index_in(hits["label"], self._labels[table]).fill_null(-1).to_numpy() + 1
+        self._add_detections(hits, series, (series > 0).astype(np.float64))
 
     def charts(self, row: int) -> dict[str, Any]:
         """For one deployment: the hours of listening, and each series' rates, which are None without any."""

@@ -1,22 +1,26 @@
 const panels = [...document.querySelectorAll(".type")];
 // `into` is the number of the type that one was merged into. That type then has the say.
-const state = stored() ?? { types: panels.map(() => ({ name: "", into: null, kept: true })), rejected: data.rejected };
-const rejected = new Set(state.rejected);
+const state = stored() ?? { types: panels.map(() => ({ name: "", into: null, kept: true })), verdicts: data.verdicts };
 
 const headOf = (number) => (state.types[number].into === null ? number : headOf(state.types[number].into));
-const nameOf = (number) => state.types[headOf(number)].name.trim() || data.labels[headOf(number)];
+const typedName = (number) => state.types[number].name.trim().replace(/\s+/g, " ");
+const nameOf = (number) => typedName(headOf(number)) || data.labels[headOf(number)];
 const isKept = (number) => state.types[headOf(number)].kept;
-const isRejected = (hit) => rejected.has(Number(hit.dataset.row));
-const keptHits = () =>
-  panels.flatMap((panel, number) => (isKept(number) ? [...panel.querySelectorAll(".hit")].map((hit) => [hit, number]) : []));
+const verdictOf = (hit) => state.verdicts[hit.dataset.row] ?? "";
+// A hit with a low score is saved only once it has been judged.
+const isSaved = (hit) => verdictOf(hit) || !hit.querySelector(".below");
+const savedHits = () =>
+  panels.flatMap((panel, number) =>
+    isKept(number) ? [...panel.querySelectorAll(".hit")].filter(isSaved).map((hit) => [hit, number]) : [],
+  );
 
 function changed() {
-  store({ ...state, rejected: [...rejected] });
+  store(state);
   show();
 }
 
 function judge(hit, verdict) {
-  rejected[verdict === "wrong" ? "add" : "delete"](Number(hit.dataset.row));
+  state.verdicts[hit.dataset.row] = verdict;
   changed();
 }
 
@@ -24,7 +28,7 @@ function show() {
   panels.forEach((panel, number) => {
     const [name, merge, keep] = panel.querySelectorAll(".name, .merge, .keep");
     const merged = headOf(number) !== number;
-    const heads = [...panels.keys()].filter((other) => other !== number && headOf(other) === other);
+    const heads = [...panels.keys()].filter((other) => other !== number && headOf(other) === other && (isKept(other) || other === headOf(number)));
     merge.replaceChildren(new Option("no other type", ""), ...heads.map((other) => new Option(nameOf(other), other)));
     merge.value = merged ? headOf(number) : "";
     name.value = merged ? nameOf(number) : state.types[number].name;
@@ -32,10 +36,13 @@ function show() {
     name.disabled = keep.disabled = merged;
     panel.classList.toggle("dropped", !isKept(number));
   });
-  for (const hit of hits) showVerdict(hit, isRejected(hit) ? "wrong" : null);
-  const examples = keptHits().filter(([hit]) => !isRejected(hit));
+  for (const hit of hits) {
+    showVerdict(hit, verdictOf(hit));
+    hit.classList.toggle("unsure", !isSaved(hit));
+  }
+  const examples = savedHits().filter(([hit]) => verdictOf(hit) !== "wrong");
   const classes = new Set(examples.map(([, number]) => nameOf(number))).size;
-  document.getElementById("tally").textContent = `Classes: ${classes}, examples: ${examples.length}, rejected: ${keptHits().length - examples.length}`;
+  document.getElementById("tally").textContent = `Classes: ${classes}, examples: ${examples.length}, rejected: ${savedHits().length - examples.length}`;
   document.getElementById("save").disabled = !examples.length;
 }
 
@@ -43,8 +50,8 @@ function show() {
 const cell = (text) => `"${text.replace(new RegExp(data.formulaStart), "'$1").replaceAll('"', '""')}"`;
 
 function save() {
-  const line = ([hit, number]) => `${data.rows[hit.dataset.row]},${cell(nameOf(number))},${isRejected(hit) ? "wrong" : ""}`;
-  download("labels.csv", keptHits().map(line));
+  const line = ([hit, number]) => `${data.rows[hit.dataset.row]},${cell(nameOf(number))},${verdictOf(hit)}`;
+  download("labels.csv", savedHits().map(line));
 }
 
 panels.forEach((panel, number) => {
@@ -55,10 +62,13 @@ panels.forEach((panel, number) => {
     });
   edit(".name", "input", ({ value }) => ({ name: value }));
   edit(".keep", "change", ({ checked }) => ({ kept: checked }));
-  edit(".merge", "change", ({ value }) => ({ into: value === "" ? null : Number(value) }));
+  edit(".merge", "change", ({ value }) => {
+    if (value !== "" && !typedName(value) && data.numbered[value]) state.types[value].name = typedName(number);
+    return { into: value === "" ? null : Number(value) };
+  });
 });
 document.getElementById("only-named").addEventListener("click", () => {
-  for (const type of state.types) type.kept = Boolean(type.name.trim());
+  state.types.forEach((type, number) => (type.kept = Boolean(typedName(number)) || !data.numbered[number]));
   changed();
 });
 show();

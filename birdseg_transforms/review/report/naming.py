@@ -1,6 +1,7 @@
 """The page on which the hits of a search, or the types that were discovered, become labels."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -11,7 +12,7 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.cells import FORMULA_START
-from birdseg_transforms.labels.marks import LabelFile, one_line, quoted
+from birdseg_transforms.labels.marks import LabelFile, quoted
 from birdseg_transforms.labels.matching import Catalogue, assign, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
 from birdseg_transforms.lake import Lake, Table
@@ -30,9 +31,11 @@ from birdseg_transforms.review.report.rendering import (
 from birdseg_transforms.review.report.survey import Hit
 from birdseg_transforms.review.selection import named_recordings, resolve_deployments
 from birdseg_transforms.storage import Url
+from birdseg_transforms.text import one_line
 
 # Each has to show enough members to train on.
 MAX_TYPES = 60
+_NUMBERED = re.compile(r"((song|note)-\d+)?")
 _COLUMNS = ("file", "start_s", "end_s", "low_hz", "high_hz")
 
 
@@ -99,7 +102,8 @@ def write_naming_page(
             "header": ",".join([*_COLUMNS, "label", "verdict"]),
             "rows": rows,
             "labels": types,
-            "rejected": [card.number for card in cards if card.hit["wrong"]],
+            "numbered": [bool(_NUMBERED.fullmatch(label)) for label in types],
+            "verdicts": ["wrong" if card.hit["wrong"] else None for card in cards],
             "formulaStart": FORMULA_START,
         },
     )

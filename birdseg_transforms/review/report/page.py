@@ -17,7 +17,7 @@ from birdseg_transforms.review.report.rendering import (
     write_page,
     zone_of,
 )
-from birdseg_transforms.review.report.survey import ClassSample, survey
+from birdseg_transforms.review.report.survey import ClassSample, commonest_species, survey
 from birdseg_transforms.review.selection import (
     indexed_threshold,
     resolve_deployments,
@@ -26,12 +26,13 @@ from birdseg_transforms.review.selection import (
 )
 from birdseg_transforms.storage import Url
 
-MAX_CLASSES = 300
+MAX_CLASSES = {Table.PHRASES: 300, Table.SPECIES: 60}
 _VERDICT_COLUMNS = ("file", "start_s", "end_s", "label", "low_hz", "high_hz")
 
 
 @dataclass(frozen=True)
 class Section:
+    table: Table
     sample: ClassSample
     threshold: float
     indexed_threshold: float
@@ -53,26 +54,30 @@ def write_report(
     """Write the report of a lake, or of some of its classes and deployments.
 
     Each class shows its `hits` best and as many doubtful ones, or fewer to keep to `MAX_HITS` in all.
-    `threshold` cuts the phrases, or the segments of a lake without templates. With `sample`, only part of
+    `threshold` cuts phrases and species, or the segments of a lake without classes. With `sample`, only part of
     a very large lake is read, and the page says so.
     """
     lake = Lake.open(lake_url)
     require_html(output_url)
     zone = zone_of(lake, timezone)
-    wanted = list(dict.fromkeys(resolve_labels(lake, labels))) or lake.labels()
-    classes = wanted[:MAX_CLASSES]
-    thresholds = {
-        Table.SEGMENTS: working_threshold(lake, Table.SEGMENTS, None if classes else threshold),
-        Table.PHRASES: working_threshold(lake, Table.PHRASES, threshold),
-    }
-    hits = max(1, min(hits, MAX_HITS // (2 * (len(classes) + 1))))
-    found = survey(lake, classes, resolve_deployments(lake, deployments), thresholds, hits, zone, sample=sample)
+    chosen, thresholds = resolve_deployments(lake, deployments), _thresholds(lake, threshold)
+    wanted = {Table.PHRASES: list[str](), Table.SPECIES: []} | (
+        resolve_labels(lake, labels)
+        or {Table.PHRASES: lake.labels(), Table.SPECIES: commonest_species(lake, chosen, thresholds[Table.SPECIES])}
+    )
+    classes = {table: own[: MAX_CLASSES[table]] for table, own in wanted.items()}
+    class_count = sum(map(len, classes.values()))
+    hits = max(1, min(hits, MAX_HITS // (2 * (class_count + 1))))
+    found = survey(lake, classes, chosen, thresholds, hits, zone, sample=sample)
 
-    samples = [*((Table.PHRASES, sample) for sample in found.phrases), (Table.SEGMENTS, found.segments)]
+    samples = [(table, sample) for table, own in found.classes.items() for sample in own] + [
+        (Table.SEGMENTS, found.segments)
+    ]
     cards = cards_of([hit for _, sample in samples for hit in (*sample.best, *sample.doubtful)], lake.settings.channel)
     unplaced = iter(cards)
     sections = [
         Section(
+            table,
             sample,
             thresholds[table],
             indexed_threshold(lake, table),
@@ -91,7 +96,8 @@ def write_report(
         survey=found,
         root=common_folder(found.coverage.deployments),
         sections=sections,
-        omitted_classes=len(wanted) - len(classes),
+        omitted_classes=sum(map(len, wanted.values())) - class_count,
+        scientific_names=lake.scientific_names(),
         templates={each.label: each for bank in _banks(lake) for each in bank.pictures()},
         data={
             "storageKey": f"birdseg {lake.uri} {lake.created_at.isoformat()}",
@@ -101,6 +107,14 @@ def write_report(
         },
     )
     return write_page(output_url, page, cards)
+
+
+def _thresholds(lake: Lake, wanted: float | None) -> dict[Table, float]:
+    has_classes = any(model.labels for model in lake.models)
+    return {
+        table: working_threshold(lake, table, None if has_classes and table is Table.SEGMENTS else wanted)
+        for table in (Table.SEGMENTS, Table.PHRASES, Table.SPECIES)
+    }
 
 
 def _banks(lake: Lake) -> list[TemplateBank]:

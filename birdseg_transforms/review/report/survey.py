@@ -1,7 +1,8 @@
 """One pass over a lake's detections, which keeps only what the page shows."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
@@ -92,13 +93,13 @@ class Survey:
     deployments: list[Deployment]
     activity: Activity
     segments: ClassSample
-    phrases: list[ClassSample]
+    classes: dict[Table, list[ClassSample]]
     sampled_recordings: int | None
 
 
 def survey(
     lake: Lake,
-    labels: Sequence[str],
+    labels: Mapping[Table, Sequence[str]],
     deployments: Sequence[str],
     thresholds: dict[Table, float],
     hits: int,
@@ -111,8 +112,8 @@ def survey(
     shown = _shown_deployments(list(coverage.deployments.values()))
     activity = Activity(shown, labels, lake.models, zone)
     segments = ClassSampler([SEGMENT_LABEL], thresholds[Table.SEGMENTS], hits)
-    phrases = ClassSampler(labels, thresholds[Table.PHRASES], hits)
-    row_count = coverage.totals.segments + coverage.totals.phrases
+    samplers = {table: ClassSampler(own, thresholds[table], hits) for table, own in labels.items()}
+    row_count = coverage.totals.segments + coverage.totals.phrases + coverage.totals.species
     stride = max(1, math.ceil(row_count / MAX_SCANNED_ROWS)) if sample else 1
     parts = ((part, list(recordings.scan(lake, _RECORDING_COLUMNS, [part]))) for part in lake.parts())
     scanned = 0
@@ -121,12 +122,22 @@ def survey(
         scanned += sum(map(len, own))
         for rows in Selection(Table.SEGMENTS, deployments=deployments).scan(lake, _DETECTION_COLUMNS, [part]):
             activity.add_segments(segments.add(rows))
-        if labels:
-            for rows in Selection(Table.PHRASES, labels, deployments).scan(lake, _DETECTION_COLUMNS, [part]):
-                activity.add_phrases(phrases.add(rows))
+        for table in (table for table in labels if labels[table]):
+            for rows in Selection(table, labels[table], deployments).scan(lake, _DETECTION_COLUMNS, [part]):
+                activity.add_hits(table, samplers[table].add(rows))
     problems = problems_of(lake, recordings.where) if coverage.totals.ok < coverage.totals.recordings else []
     sampled = scanned if scanned < coverage.totals.recordings and stride > 1 else None
-    return Survey(coverage, problems, shown, activity, segments.samples()[0], phrases.samples(), sampled)
+    classes = {table: sampler.samples() for table, sampler in samplers.items()}
+    return Survey(coverage, problems, shown, activity, segments.samples()[0], classes, sampled)
+
+
+def commonest_species(lake: Lake, deployments: Sequence[str], threshold: float) -> list[str]:
+    """Those that were found at all, of the thousands that a classifier knows."""
+    counts: Counter[str] = Counter()
+    found = Selection(Table.SPECIES, deployments=deployments, min_score=threshold)
+    for rows in found.scan(lake, ["label"]) if lake.models_of(Table.SPECIES) else ():
+        counts.update({one["values"]: one["counts"] for one in pc.value_counts(rows["label"]).to_pylist()})
+    return sorted(counts, key=lambda label: (-counts[label], label))
 
 
 def _shown_deployments(deployments: list[Deployment]) -> list[Deployment]:

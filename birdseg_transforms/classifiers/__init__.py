@@ -1,0 +1,1 @@
+"""Other people's audio classifiers, such as BirdNET, as analysers."""
