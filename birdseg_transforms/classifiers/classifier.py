@@ -137,14 +137,15 @@ class Classifier(Analyser):
 
     def _checked_output(self, classes: int, activation: str | None) -> str:
         """Found by running the model on faint and on loud noise."""
+        if self._runtime.sizes:  # TFLite prints a line of its own when it first runs.
+            self._require_fitting_labels(self._runtime.sizes, classes)
         noise = np.random.default_rng(0).uniform(-1, 1, self._length).astype(np.float32)
         try:
             outputs, loud = self._runtime.outputs(noise * np.float32(0.01)), self._runtime.outputs(noise)
         except Exception as error:
             raise BirdsegError(f"{self._source} does not run: {str(error).strip().splitlines()[0]:.200}") from error
-        if not (name := class_output(outputs, classes)):
-            counts = " or ".join(f"{len(values):,}" for values in outputs.values())
-            raise BirdsegError(f"{self._source} has {counts} outputs, but --classifier-labels has {classes:,} lines")
+        self._require_fitting_labels([len(values) for values in outputs.values()], classes)
+        name = class_output(outputs, classes)
         are_scores = all(one[name].min() >= 0 and one[name].max() <= 1 for one in (outputs, loud))
         # A second sigmoid would lift every class above 0.5, and report them all.
         if are_scores and not activation:
@@ -154,3 +155,8 @@ class Classifier(Analyser):
         if activation == Activation.NONE and not are_scores:
             raise BirdsegError(f"{self._source} gives values outside 0 to 1: give another --classifier-activation")
         return name
+
+    def _require_fitting_labels(self, sizes: Sequence[int], classes: int) -> None:
+        if classes not in sizes:
+            counts = " or ".join(f"{size:,}" for size in sizes)
+            raise BirdsegError(f"{self._source} has {counts} outputs, but --classifier-labels has {classes:,} lines")

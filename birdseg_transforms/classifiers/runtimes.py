@@ -16,9 +16,13 @@ _CLASS_OUTPUTS = ("label", "logit", "score", "predict")
 
 
 class Runtime(Protocol):
-    """`samples` is the length of the model's input, or None if it takes any."""
+    """`samples` is the length of the model's input, or None if it takes any.
+
+    `sizes` are those of its outputs, if they are known before it has run.
+    """
 
     samples: int | None
+    sizes: list[int] | None
 
     def outputs(self, window: Floats) -> dict[str, Floats]:
         """By name, each with one dimension."""
@@ -37,10 +41,10 @@ def load_runtime(model: bytes, source: str) -> Runtime:
         raise BirdsegError(f"{source} is no TFLite or ONNX model, or is damaged") from error
 
 
-def class_output(outputs: dict[str, Floats], classes: int) -> str | None:
+def class_output(outputs: dict[str, Floats], classes: int) -> str:
     """The name of the output that has one value for each class."""
     fitting = [name for name, values in outputs.items() if len(values) == classes]
-    return min(fitting, key=lambda name: not any(word in name.lower() for word in _CLASS_OUTPUTS), default=None)
+    return min(fitting, key=lambda name: not any(word in name.lower() for word in _CLASS_OUTPUTS))
 
 
 class _NoWaveform(Exception):
@@ -57,6 +61,8 @@ class _Lite:
             [(one["shape_signature"].tolist(), one["dtype"] == np.float32) for one in inputs]
         )
         self._input, self._length = inputs[0], 0
+        stated = [int(one["shape"].prod()) for one in self._interpreter.get_output_details()]
+        self.sizes = stated if self.samples else None
 
     def outputs(self, window: Floats) -> dict[str, Floats]:
         interpreter, shaped = self._interpreter, _shaped(window, self._axis, len(self._input["shape"]))
@@ -74,6 +80,8 @@ class _Lite:
 
 
 class _Onnx:
+    sizes: list[int] | None = None
+
     def __init__(self, model: bytes) -> None:
         self._session = onnx_session(model)
         inputs = self._session.get_inputs()
