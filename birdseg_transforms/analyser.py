@@ -25,6 +25,10 @@ KINDS = {
 }
 
 
+class AnalyserError(Exception):
+    """A user's analyser has failed on one recording."""
+
+
 class Analyser:
     """Turns a recording's shards into rows of `table`. `row_type` is a dataclass with `start_s` and `end_s`."""
 

@@ -21,6 +21,7 @@ from birdseg_transforms.segmentation.dictionary import Dictionary
 from birdseg_transforms.windows import Windows
 
 _BIRDNET_RATE, _BIRDNET_SAMPLES = 48_000, 144_000
+_FEWEST_SAMPLES = 64
 # As BirdNET 2.4 takes on one core. A model of another size is taken to differ in proportion.
 _BIRDNET_WINDOW_COST_S, _BIRDNET_BYTES = 0.022, 52e6
 
@@ -121,6 +122,8 @@ class Classifier(Analyser):
 
     def _rate_and_length(self, rate: int | None, window_s: float | None) -> tuple[int, int]:
         samples = self._runtime.samples
+        if samples and samples < _FEWEST_SAMPLES:
+            raise BirdsegError(f"{self._source} is no model of audio: it takes only {samples} values")
         if not rate and not (samples and window_s) and samples != _BIRDNET_SAMPLES:
             raise BirdsegError(f"{self._source} is not shaped like BirdNET 2.4: give its --classifier-rate")
         if not samples and not window_s:
@@ -145,7 +148,10 @@ class Classifier(Analyser):
         except Exception as error:
             raise BirdsegError(f"{self._source} does not run: {str(error).strip().splitlines()[0]:.200}") from error
         self._require_fitting_labels([len(values) for values in outputs.values()], classes)
-        name = class_output(outputs, classes)
+        if not (name := class_output(outputs, classes)):
+            raise BirdsegError(f"{self._source} has several outputs that may be its classes: name the right one logits")
+        if not np.isfinite(outputs[name]).any():
+            raise BirdsegError(f"{self._source} gives no numbers: all its outputs are NaN or infinite")
         are_scores = all(one[name].min() >= 0 and one[name].max() <= 1 for one in (outputs, loud))
         # A second sigmoid would lift every class above 0.5, and report them all.
         if are_scores and not activation:

@@ -20,6 +20,8 @@ def classifier_file(options: ClassifierOptions, dictionary: bytes) -> ModelFile:
     if storage.stat(url).size_bytes > MAX_UNPACKED_BYTES * 0.99:
         raise BirdsegError(f"{storage.canonical_uri(url)} is over 1 GB, the limit for a model")
     lines, listed = read_lines(labels_url), options.species_list
+    if not lines:
+        raise BirdsegError(f"{storage.canonical_uri(labels_url)} holds no labels")
     if repeated := [line for line, count in Counter(lines).items() if count > 1]:
         raise BirdsegError(f"{storage.canonical_uri(labels_url)} has the label {repeated[0][:80]!r} more than once")
     fields: dict[str, Any] = {

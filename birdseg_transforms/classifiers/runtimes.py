@@ -12,7 +12,7 @@ from birdseg_transforms.onnx_runtime import onnx_session
 
 _TFLITE_MAGIC = slice(4, 8), b"TFL3"
 # Of a model's several outputs, the one with one of these in its name holds the classes.
-_CLASS_OUTPUTS = ("label", "logit", "score", "predict")
+_CLASS_OUTPUTS = ("logit", "label", "score", "predict")
 
 
 class Runtime(Protocol):
@@ -41,10 +41,11 @@ def load_runtime(model: bytes, source: str) -> Runtime:
         raise BirdsegError(f"{source} is no TFLite or ONNX model, or is damaged") from error
 
 
-def class_output(outputs: dict[str, Floats], classes: int) -> str:
-    """The name of the output that has one value for each class."""
+def class_output(outputs: dict[str, Floats], classes: int) -> str | None:
+    """The name of the output that has one value for each class. None if that could be several."""
     fitting = [name for name, values in outputs.items() if len(values) == classes]
-    return min(fitting, key=lambda name: not any(word in name.lower() for word in _CLASS_OUTPUTS))
+    named = ([name for name in fitting if word in name.lower()] for word in _CLASS_OUTPUTS)
+    return next((names[0] for names in (fitting, *named) if len(names) == 1), None)
 
 
 class _NoWaveform(Exception):

@@ -65,6 +65,7 @@ def export(
         *time_bounds(source, since, until, timezone),
     )
     done = exporting.export(source, selection, export_format, output, top=top, per=per, pad_s=pad, overwrite=overwrite)
-    print(f"{chosen.title()}: {done.rows:,}   Files: {done.files:,}   In: {shown(output)}", *done.notes, sep="\n")
+    title = "Species hits" if chosen is Table.SPECIES else chosen.title()
+    print(f"{title}: {done.rows:,}   Files: {done.files:,}   In: {shown(output)}", *done.notes, sep="\n")
     if not table and len(tables) > 1:
         print("The lake has species too: --table species exports those.")

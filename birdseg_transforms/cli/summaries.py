@@ -76,6 +76,7 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"start_time is null where a name is ambiguous, as in {printable(name)}: --time-pattern reads it"
     if count := summary["kept"]:
         yield f"{counted(count, 'file')} could not be read. The earlier rows stay, and the next run tries again"
+        yield f"  Such as {printable(summary['kept_cause'])}"
     if damaged := summary["damaged"]:
         yield f"Found damaged or missing, and wrote anew: {_some(damaged)}"
     if copies := summary["set_aside"]:

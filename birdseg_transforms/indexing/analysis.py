@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from birdseg_transforms.analyser import Analyser
+from birdseg_transforms.analyser import Analyser, AnalyserError
 from birdseg_transforms.audio.decoding import Audio, UnreadableAudio, open_audio
 from birdseg_transforms.audio.formats import is_litter, is_recording
 from birdseg_transforms.audio.shards import stream_shards
@@ -80,6 +80,8 @@ class _Analysis:
             return failed(file, Failure.CONTENT, str(error))
         except NoRoom as lack:
             return failed(file, Failure.UNAVAILABLE, f"unavailable: {lack}")
+        except AnalyserError as error:
+            return failed(file, Failure.ERROR, f"{error!s:.300}")
         except (BirdsegError, OSError):
             raise
         except Exception as error:  # One odd file must not stop every night's run.

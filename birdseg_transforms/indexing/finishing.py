@@ -134,6 +134,7 @@ def _summary(run: Run, tally: Tally, publisher: Publisher) -> dict[str, Any]:
         "unknown_deployments": [entry["deployment"] for entry in listed.unused(deployments)],
         "unread_name": next((uri for outline in publisher.outlines.values() for uri in outline.unread_names), None),
         "kept": changes.kept,
+        "kept_cause": next(iter(changes.kept_causes), None),
         "damaged": list(changes.damaged),
         "set_aside": list(changes.set_aside),
     }

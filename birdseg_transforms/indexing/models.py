@@ -65,7 +65,12 @@ class Packed:
         if kind == CUSTOM:
             if not isinstance(model, CustomAnalyser):
                 raise BirdsegError(f"an analyser is an instance of a subclass of CustomAnalyser, and not {model!r:.80}")
-            return cls(kind, type(model).__name__, model.identity().to_bytes(), code=cloudpickle.dumps(model))
+            try:
+                return cls(kind, type(model).__name__, model.identity().to_bytes(), code=cloudpickle.dumps(model))
+            except (pickle.PicklingError, TypeError) as error:
+                raise BirdsegError(
+                    f"{type(model).__name__} cannot be sent to workers: make such things in its setup ({error})"
+                ) from None
         if isinstance(model, str | os.PathLike):
             return cls(kind, canonical_uri(model), read_bytes(model))
         if getattr(getattr(model, "file", None), "kind", None) != kind:
@@ -111,16 +116,17 @@ def _loaded(packed: Packed) -> Analyser:
     if packed.kind != CUSTOM:
         return load_analyser(packed.kind, packed.with_data().data, packed.source or "the model")
     try:
-        analyser: Analyser = pickle.loads(packed.code)
-    except ImportError as error:
-        raise BirdsegError(f"{packed.source} needs a module that the workers lack: {error}") from None
+        analyser: CustomAnalyser = pickle.loads(packed.code)
+        analyser.setup()
+    except Exception as error:
+        raise BirdsegError(f"{packed.source} cannot be set up on a worker: {type(error).__name__}: {error}") from error
     return analyser
 
 
 def describe(packed: Packed) -> Model:
     """Raises unless the file is whole and of its kind."""
     analyser = _loaded(packed) if packed.is_large else unpack(packed)
-    file = analyser.identity() if isinstance(analyser, CustomAnalyser) else analyser.file
+    file = ModelFile.from_bytes(packed.data, CUSTOM, packed.source) if packed.kind == CUSTOM else analyser.file
     model_id, details = file.id, dict(analyser.details)
     model = Model(
         id=model_id,
@@ -151,7 +157,7 @@ def _columns(row_type: type) -> dict[str, str]:
 
 
 def _check_own_table(model: Model) -> None:
-    if not _TABLE_NAME.fullmatch(model.table) or model.table in (*Table, "segment", "note", "phrase"):
+    if not _TABLE_NAME.fullmatch(str(model.table)) or model.table in (*Table, "segment", "note", "phrase"):
         raise BirdsegError(
             f"{model.name} needs a table of its own, in lower-case letters, digits and _, and not {model.table!r}"
         )

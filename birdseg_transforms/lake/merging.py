@@ -23,14 +23,14 @@ LASTING = ("recording_id", *Timing._fields)
 
 @dataclass
 class Merger:
-    """`kept` counts the files whose new results were failures, so that their old rows stay.
+    """`kept` has the cause for each file whose new result was a failure, so that its old rows stay.
 
     `displaced` gathers good rows that gave way because their file is now damaged, or has left its container.
     """
 
     models: Mapping[str, Model]
     new_id: Callable[[str], str]
-    kept: int = 0
+    kept: list[str] = field(default_factory=list)
     displaced: list[Result] = field(default_factory=list)
 
     def merge(self, results: Sequence[Result], edits: Iterable[Edit]) -> list[Result]:
@@ -67,7 +67,7 @@ class Merger:
         if not unchanged and any(result.row["indexed_at"] > new[0].row["indexed_at"] for result in good.values()):
             return old
         if good and any(result.is_passing_failure and result.row["uri"] == result.source for result in new):
-            self.kept += 1
+            self.kept.append(_cause(next(result for result in new if result.is_passing_failure)))
             return old
         merged = {uri: good[uri] for uri in unchanged}
         for result in new:
@@ -76,7 +76,7 @@ class Merger:
                 merged[uri] = self._joined(good[uri], result)
             elif uri in unchanged or (uri in good and result.is_passing_failure):
                 merged[uri] = good[uri]
-                self.kept += 1
+                self.kept.append(_cause(result))
             elif uri in old:
                 merged[uri] = result.with_row({name: old[uri].row.get(name) for name in LASTING})
             else:
@@ -100,6 +100,10 @@ def without_outgoing_models(result: Result, models: Mapping[str, Model]) -> Resu
     labels = {label for one in staying for label in models[one].labels}
     unheard = [label for label in row["unheard_labels"] or () if label in labels]
     return Result({**row, "unheard_labels": unheard or None}, {one: found[one] for one in staying})
+
+
+def _cause(failure: Result) -> str:
+    return f"{failure.row['uri']}: {failure.row['problem']}"
 
 
 def _content(result: Result) -> tuple[str, str]:

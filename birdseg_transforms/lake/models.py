@@ -35,8 +35,14 @@ class Model:
         return not self.replaced_by and not self.removed
 
     def clashes_with(self, other: "Model") -> bool:
-        apart = self.labels and other.labels and set(self.labels).isdisjoint(other.labels)
-        return self.table == other.table and self.id != other.id and not apart
+        if self.table != other.table or self.id == other.id:
+            return False
+        return not (self.labels and other.labels) or bool(self.names & other.names)
+
+    @property
+    def names(self) -> set[str]:
+        """All that its classes go by. A species is the same in every language."""
+        return {*self.labels, *filter(None, self.scientific_names)}
 
     def __str__(self) -> str:
         return f"{self.name!r} ({'; '.join(filter(None, [self.id, some_of(self.labels)]))})"
@@ -63,7 +69,9 @@ def _giving_way(stored: Sequence[Model], new: Model, *, may_replace: bool) -> It
     if not may_replace and (rival := next((model for model in rivals.values() if model.current), None)):
         raise BirdsegError(
             f"{_clash(new, rival)}, which the lake was made with. "
-            "Leave it out to go on as before, or add --replace to put its rows in place of the old ones"
+            "Leave it out to go on as before, or add --replace to put its rows in place of all that model's"
+            + ". To have both, leave the shared classes out with --species-list"
+            * bool(new.scientific_names)
         )
     if odd := next((model for model in stored if model.table == new.table and model.columns != new.columns), None):
         raise BirdsegError(
@@ -77,5 +85,5 @@ def _giving_way(stored: Sequence[Model], new: Model, *, may_replace: bool) -> It
 
 
 def _clash(new: Model, rival: Model) -> str:
-    shared = some_of(sorted(set(new.labels) & set(rival.labels)))
+    shared = some_of(sorted(new.names & rival.names))
     return f"the {new.kind} {new} {f'shares {shared} with' if shared else 'is another than'} {rival}"

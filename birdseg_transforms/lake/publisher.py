@@ -36,6 +36,7 @@ class Changes(Summable):
     updated: int = 0
     merged: int = 0
     kept: int = 0
+    kept_causes: tuple[str, ...] = ()
     damaged: tuple[str, ...] = ()
     set_aside: tuple[str, ...] = ()
 

@@ -85,7 +85,7 @@ def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, Ti
 
     for name in sorted(filter(None, {*edits, *newcomers})):
         publisher.rewrite(name, partial(change, name))
-    publisher.changes += Changes(kept=merger.kept)
+    publisher.changes += Changes(kept=len(merger.kept), kept_causes=tuple(merger.kept[:1]))
 
 
 def _by_part(publisher: Publisher, staged: Sequence[Staged]) -> dict[str | None, list[Edit]]:

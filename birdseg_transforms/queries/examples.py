@@ -1,34 +1,23 @@
 """From marked examples to a query. One that lies in the lake is taken from the index, and needs no audio."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-import scipy.fft
-from scipy import ndimage
-
 from birdseg_transforms import storage
-from birdseg_transforms.audio.activity import FILLED_SHARE, floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
-from birdseg_transforms.audio.sound import Floats, Sound
-from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import quoted
 from birdseg_transforms.labels.recordings import read_labelled
 from birdseg_transforms.lake.models import some_of
-from birdseg_transforms.notes.boxes import END, FIRST, HIGH, LOW, find_boxes
-from birdseg_transforms.notes.embedder import Embedder
-from birdseg_transforms.phrases.excerpts import MAX_PHRASE_S, spread
+from birdseg_transforms.phrases.excerpts import spread
+from birdseg_transforms.queries.example_notes import Unusable, check_marked, heard_notes, stored_notes
 from birdseg_transforms.queries.index import Index
-from birdseg_transforms.queries.notes import Notes
 from birdseg_transforms.queries.ranking import Example, Query
 from birdseg_transforms.review.selection import named_recordings
-from birdseg_transforms.segmentation.contrast import hiss
-from birdseg_transforms.segmentation.network import Reading
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
 
@@ -37,12 +26,6 @@ MAX_CLASSES = 300
 _MAX_EXAMPLES = {False: 16, True: 48}
 # Training templates takes memory for each example.
 _MAX_TEMPLATE_EXAMPLES = {False: 4, True: 16}
-_SURROUNDINGS_S = 4
-_STANDS_OUT_DB = 6.5
-# The share of its power that a sound outside the band leaves inside. Wind alone can be much stronger than a bird.
-_LEAK_FROM_BELOW, _LEAK_FROM_ABOVE = 1e-4, 1e-3
-_BAND = f"{STANDARD_GRID.low_hz:,.0f} to {STANDARD_GRID.high_hz:,.0f} Hz"
-_OUTSIDE = f"lies outside {_BAND}, the band that notes cover: `train templates` can find it in the audio"
 _NAMED = 5
 
 
@@ -55,10 +38,6 @@ class Examples(NamedTuple):
     remarks: Sequence[str]
 
 
-class _Unusable(Exception):
-    """Its text ends a sentence about the example."""
-
-
 def read_examples(
     index: Index,
     given: Iterable[Url | LabelledRecording],
@@ -67,58 +46,64 @@ def read_examples(
     *,
     index_only: bool,
 ) -> Examples:
-    given, indexed_s = list(given), dict[str, float]()
+    recordings, indexed = _read(index, list(given), audio_url)
+    recordings, remarks = _with_matched_verdicts(recordings)
+    chosen, uris = _chosen(recordings, labels), [storage.canonical_uri(one.name) for one in recordings]
+    in_lake = {number for number, _ in chosen if uris[number] in indexed and not recordings[number].is_clip}
+    stored = stored_notes(index, [(uris[number], label) for number, label in chosen if number in in_lake])
+    embedder = index.embedder()
+
+    def example_of(number: int, label: Label) -> Example:
+        check_marked(label)
+        if (notes := stored.get((uris[number], label))) is None:
+            if number in in_lake and index_only:
+                raise Unusable("has no note in the index, and --index-only reads no recording of the lake")
+            notes = heard_notes(embedder, index.model.threshold, recordings[number], label)
+        if notes.low_hz.min() >= index.highest_hz:
+            raise Unusable(f"lies above {index.highest_hz:,.0f} Hz, the most that the lake's recordings hold")
+        return Example.of(notes, label.name, label.wrong, label.end_s - label.start_s)
+
+    examples, problems = dict[tuple[int, Label], Example](), list[str]()
+    for number, label in chosen:
+        try:
+            examples[number, label] = example_of(number, label)
+        except Unusable as cause:
+            place = "" if recordings[number].is_clip else f" at {label.start_s:.2f} s"
+            problems += [] if label.wrong else [f"{one_line(storage.file_name(uris[number]))}{place} {cause}"]
+    query = Query(list(examples.values()))
+    remarks += _on_problems(problems, is_fatal=not query.labels)
+    remarks += _unlike_birds(query, index.model.threshold)
+    rejected: dict[str, list[Label]] = defaultdict(list)
+    for uri, label in (
+        (uri, label) for uri, one in zip(uris, recordings, strict=True) for label in one.labels if label.wrong
+    ):
+        rejected[uri].append(label)
+    return Examples(query, _for_templates(recordings, list(examples)), dict(rejected), remarks)
+
+
+def _read(
+    index: Index, given: Sequence[Url | LabelledRecording], audio_url: Url | None
+) -> tuple[list[LabelledRecording], Collection[str]]:
+    """The recordings, and the URIs of those among them that the lake has."""
+    durations_s: dict[str, float] = {}
 
     def indexed(keys: set[str]) -> Mapping[str, float]:
-        indexed_s.update((uri, length) for uri, length in named_recordings(index.lake, keys).items() if length)
-        return indexed_s
+        durations_s.update((uri, length) for uri, length in named_recordings(index.lake, keys).items() if length)
+        return durations_s
 
-    recordings = read_labelled(
-        [one for one in given if not isinstance(one, LabelledRecording)], audio_url, indexed=indexed
+    urls = [one for one in given if not isinstance(one, LabelledRecording)]
+    ready = [one for one in given if isinstance(one, LabelledRecording)]
+    return read_labelled(urls, audio_url, indexed=indexed) + ready, durations_s
+
+
+def _on_problems(problems: Sequence[str], *, is_fatal: bool) -> list[str]:
+    if is_fatal:
+        others = f" ({len(problems) - 1:,} more are unusable too)" * (len(problems) > 1)
+        raise BirdsegError(f"the example in {problems[0]}{others}")
+    others = f"Left out: {len(problems) - _NAMED:,} more examples"
+    return [f"Left out: the example in {problem}" for problem in problems[:_NAMED]] + [others] * (
+        len(problems) > _NAMED
     )
-    recordings += [one for one in given if isinstance(one, LabelledRecording)]
-    recordings, strays = _with_matched_verdicts(recordings)
-    chosen = _chosen(recordings, labels)
-    uris = [storage.canonical_uri(one.name) for one in recordings]
-    in_lake = {number for number, _ in chosen if uris[number] in indexed_s and not recordings[number].is_clip}
-    stored = _stored_notes(index, [(uris[number], label) for number, label in chosen if number in in_lake])
-
-    embedder, examples, problems = index.embedder(), list[Example](), list[str]()
-    used: list[tuple[int, Label]] = []
-    for number, label in chosen:
-        recording = recordings[number]
-        try:
-            _check_marked(label)
-            if (notes := stored.get((uris[number], label))) is None:
-                if number in in_lake and index_only:
-                    raise _Unusable("has no note in the index, and --index-only reads no recording of the lake")
-                notes = _heard_notes(embedder, index.model.threshold, recording, label)
-            example = Example.of(notes, label.name, label.wrong, label.end_s - label.start_s)
-            if example.low_hz >= index.highest_hz:
-                raise _Unusable(f"lies above {index.highest_hz:,.0f} Hz, the most that the lake's recordings hold")
-            examples.append(example)
-            used.append((number, label))
-        except (_Unusable, storage.Unavailable) as cause:
-            reason = (
-                f"has no note in the index, and no audio: {cause.reason}"
-                if isinstance(cause, storage.Unavailable)
-                else cause
-            )
-            place = one_line(storage.file_name(uris[number])) + f" at {label.start_s:.2f} s" * (not recording.is_clip)
-            problems += [] if label.wrong else [f"{place} {reason}"]
-    query = Query(examples)
-    if not query.labels:
-        raise BirdsegError(
-            f"the example in {problems[0]}" + f" ({len(problems) - 1:,} more are unusable too)" * (len(problems) > 1)
-        )
-    remarks = [f"Left out: the example in {problem}" for problem in problems[:_NAMED]]
-    remarks += [f"Left out: {len(problems) - _NAMED:,} more examples"] * (len(problems) > _NAMED)
-    remarks += strays
-    remarks += _unlike_birds(query, index.model.threshold)
-    rejected = {
-        uri: wrong for uri, one in zip(uris, recordings, strict=True) if (wrong := [x for x in one.labels if x.wrong])
-    }
-    return Examples(query, _for_templates(recordings, used), rejected, remarks)
 
 
 def _with_matched_verdicts(recordings: Sequence[LabelledRecording]) -> tuple[list[LabelledRecording], list[str]]:
@@ -136,9 +121,8 @@ def _with_matched_verdicts(recordings: Sequence[LabelledRecording]) -> tuple[lis
         remarks.append(f"Left out: the wrong verdicts on {some_of(strays)}, as the examples are of {some_of(classes)}")
     if "" in classes and len(classes) > 1:
         remarks.append("Left out: the labels without a name")
-    return [
-        replace(one, labels=tuple(new for label in one.labels for new in matched(label))) for one in recordings
-    ], remarks
+    renamed = [replace(one, labels=tuple(chain.from_iterable(map(matched, one.labels)))) for one in recordings]
+    return renamed, remarks
 
 
 def _chosen(recordings: Sequence[LabelledRecording], wanted: Sequence[str]) -> list[tuple[int, Label]]:
@@ -177,75 +161,6 @@ def _for_templates(
         replace(recordings[number], labels=tuple(sorted(own, key=attrgetter("start_s"))), partly_labelled=True)
         for number, own in sorted(kept.items())
     ]
-
-
-def _check_marked(label: Label) -> None:
-    if label.end_s - label.start_s > MAX_PHRASE_S:
-        raise _Unusable(f"is over {MAX_PHRASE_S:g} s long: mark a single note or song")
-    if (label.high_hz or np.inf) <= STANDARD_GRID.low_hz or (label.low_hz or 0) >= STANDARD_GRID.high_hz:
-        raise _Unusable(_OUTSIDE)
-
-
-def _stored_notes(index: Index, marked: Sequence[tuple[str, Label]]) -> dict[tuple[str, Label], Notes]:
-    labels_of: dict[str, list[Label]] = defaultdict(list)
-    for uri, label in marked:
-        labels_of[uri].append(label)
-    pieces: dict[tuple[str, Label], list[Notes]] = defaultdict(list)
-    for uri, notes in index.notes_of(list(labels_of)) if marked else ():
-        for label in labels_of[uri]:
-            if (inside := _inside(notes, label)).size:
-                pieces[uri, label].append(inside)
-    return {key: Notes.joined(own) for key, own in pieces.items()}
-
-
-def _inside(notes: Notes, label: Label) -> Notes:
-    shared_s = np.minimum(notes.end_s, label.end_s) - np.maximum(notes.start_s, label.start_s)
-    shorter_s = np.minimum(notes.end_s - notes.start_s, label.end_s - label.start_s)
-    in_band = (notes.high_hz > (label.low_hz or 0)) & (notes.low_hz < (label.high_hz or np.inf))
-    return notes.take(in_band & (shared_s >= shorter_s / 2))
-
-
-def _heard_notes(embedder: Embedder, threshold: float, recording: LabelledRecording, label: Label) -> Notes:
-    """As the index would hold them. Failing that, whatever stands out from the noise, bird or not."""
-    start_s = max(0, round(label.start_s - _SURROUNDINGS_S, 2))
-    sound = recording.read(start_s, min(recording.duration_s, label.end_s + _SURROUNDINGS_S))
-    power = band_power(sound, STANDARD_GRID)
-    if not power[
-        :, STANDARD_GRID.frames_in(max(0, label.start_s - start_s)) : 1 + STANDARD_GRID.frames_in(label.end_s - start_s)
-    ].any():
-        raise _Unusable("is silent")
-    if not label.high_hz and _lies_outside_the_band(sound.excerpt(label.start_s - start_s, label.end_s - start_s)):
-        raise _Unusable(_OUTSIDE)
-    if sound.duration_s < _SURROUNDINGS_S or label.end_s - label.start_s > FILLED_SHARE * sound.duration_s:
-        power, start_s = _in_surroundings(power), start_s - _SURROUNDINGS_S
-    reading = embedder.network.read(power, start_s)
-    for least in (threshold, 0):
-        boxes = find_boxes(reading, least)
-        boxes = boxes[np.array([least > 0 or _stands_out(reading, box) for box in boxes], np.bool_)]
-        if len(boxes) and (notes := _inside(Notes.of(embedder.describe(reading, boxes)), label)).size:
-            return notes
-    raise _Unusable(f"is silent: nothing stands out from its noise from {_BAND}")
-
-
-def _in_surroundings(power: Floats) -> Floats:
-    """With steady noise on both sides. In a clip that was cut close, the noise floor would lie inside the call."""
-    floor = floor_under_call(power) * power.any(axis=1, keepdims=True)
-    noise = floor * np.repeat(hiss()[:, : STANDARD_GRID.frames_in(_SURROUNDINGS_S)], 2, axis=1)
-    before, after = np.array_split(noise, 2, axis=1)
-    return np.hstack([before, power, after])
-
-
-def _stands_out(reading: Reading, box: np.ndarray) -> bool:
-    around = reading.contrast.frames[max(0, box[LOW] - 1) : box[HIGH] + 1, max(0, box[FIRST] - 2) : box[END] + 2]
-    return bool(ndimage.uniform_filter(np.exp(around), (3, 5)).max() > 10 ** (_STANDS_OUT_DB / 10))
-
-
-def _lies_outside_the_band(sound: Sound) -> bool:
-    samples = sound.loudest_channel()
-    power = np.abs(scipy.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))) ** 2
-    edges = scipy.fft.rfftfreq(len(samples), 1 / sound.sample_rate).searchsorted(STANDARD_GRID.edges_hz[[0, -1]])
-    below, inside, above = (float(part.sum()) for part in np.split(power, edges))
-    return inside < max(_LEAK_FROM_BELOW * below, _LEAK_FROM_ABOVE * above)
 
 
 def _unlike_birds(query: Query, threshold: float) -> Iterator[str]:

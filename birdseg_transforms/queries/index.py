@@ -59,6 +59,28 @@ class Chunk(NamedTuple):
         return pa.table([*origins, labels, *extent, score, pa.repeat(False, len(first))], schema=HITS)
 
 
+def with_neighbours(chunks: Iterable[Chunk], reach_s: float) -> Iterator[tuple[Chunk, slice]]:
+    """Each chunk, and the notes of it at which its own hits begin. Those near its end are left to the next one."""
+    held, done = None, 0
+    for chunk in chunks:
+        if held:
+            count = held.notes.size
+            same = held.notes.recordings == chunk.notes.recordings[0]
+            near, nearer = (
+                int((same & (held.notes.start_s > chunk.notes.start_s[0] - reach)).sum())
+                for reach in (2 * reach_s, reach_s)
+            )
+            yield held, slice(done, max(done, count - nearer))
+            done = max(done, count - nearer) - (count - near)
+            if near:
+                tail = held.take(np.arange(count - near, count))
+                times = pa.chunked_array([*tail.start_times.chunks, *chunk.start_times.chunks])
+                chunk = Chunk(Notes.joined([tail.notes, chunk.notes]), times, chunk.recordings)
+        held = chunk
+    if held:
+        yield held, slice(done, held.notes.size)
+
+
 @dataclass(frozen=True)
 class Index:
     """`parts` are those that hold chosen notes, and `notes` counts these. `remarks` say what is left out."""

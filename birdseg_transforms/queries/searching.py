@@ -1,7 +1,7 @@
 """Where else is this sound? The steps of a search, which `search` runs in one process and `SearchLake` on a cluster."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -22,8 +22,7 @@ from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.lake.models import some_of
 from birdseg_transforms.queries.cut import Best, Cut
 from birdseg_transforms.queries.examples import Examples, read_examples
-from birdseg_transforms.queries.index import Chunk, Index
-from birdseg_transforms.queries.notes import Notes
+from birdseg_transforms.queries.index import Index, with_neighbours
 from birdseg_transforms.queries.ranking import Query
 from birdseg_transforms.review.export_options import DEFAULT_TOP, LEAST_SCORE, Grouping
 from birdseg_transforms.storage import Url
@@ -100,7 +99,7 @@ class Search:
         """The best hits of some parts, from the index alone."""
         best = Best(self.candidate_cut)
         for part in parts:
-            for chunk, own in _with_neighbours(self.index.chunks(part), self.query.reach_s):
+            for chunk, own in with_neighbours(self.index.chunks(part), self.query.reach_s):
                 least_score = partial(best.least_score, deployments=chunk.deployments)
                 for label, matches in self.query.rank(chunk.notes, least_score):
                     if len(first := np.flatnonzero((own.start <= matches.first) & (matches.first < own.stop))):
@@ -142,11 +141,11 @@ def search(lake: Url, examples: Source | Iterable[Source], **options: Any) -> Fo
     job = Search.prepare(lake, examples, **options)
     candidates = job.candidates(job.index.parts)
     hits, losses = job.verified(candidates)
-    remarks = [*job.remarks, *loss_remarks(losses, len(candidates))]
+    remarks = [*job.remarks, *_loss_remarks(losses, len(candidates))]
     return Found(job.cut.best([hits]), job.query.labels, job.index.recordings, job.index.audio_s, remarks)
 
 
-def loss_remarks(losses: Sequence[str], candidates: int) -> list[str]:
+def _loss_remarks(losses: Sequence[str], candidates: int) -> list[str]:
     count = f"{len(losses):,} of {candidates:,} candidates"
     return [f"The audio of {count} cannot be read, so they {_RANKING_KEPT}. The first is {losses[0]}"] if losses else []
 
@@ -171,25 +170,3 @@ def _trained(examples: Examples) -> tuple[Packed | None, list[str]]:
         return packed, []
     cause = causes[0] if causes else "its examples are too short"
     return packed, [f"Hits of {some_of(untaught)} {_RANKING_KEPT}, as no template can be made: {cause}"]
-
-
-def _with_neighbours(chunks: Iterable[Chunk], reach_s: float) -> Iterator[tuple[Chunk, slice]]:
-    """Each chunk, and the notes of it at which its own hits begin. Those near its end are left to the next one."""
-    held, done = None, 0
-    for chunk in chunks:
-        if held:
-            count = held.notes.size
-            same = held.notes.recordings == chunk.notes.recordings[0]
-            near, nearer = (
-                int((same & (held.notes.start_s > chunk.notes.start_s[0] - reach)).sum())
-                for reach in (2 * reach_s, reach_s)
-            )
-            yield held, slice(done, max(done, count - nearer))
-            done = max(done, count - nearer) - (count - near)
-            if near:
-                tail = held.take(np.arange(count - near, count))
-                times = pa.chunked_array([*tail.start_times.chunks, *chunk.start_times.chunks])
-                chunk = Chunk(Notes.joined([tail.notes, chunk.notes]), times, chunk.recordings)
-        held = chunk
-    if held:
-        yield held, slice(done, held.notes.size)

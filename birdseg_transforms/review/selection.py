@@ -105,7 +105,7 @@ class Leaders:
 
 def indexed_threshold(lake: Lake, table: Table) -> float:
     if table is Table.SPECIES:
-        return max((model.threshold for model in lake.models_of(table)), default=0)
+        return min((model.threshold for model in lake.models_of(table)), default=0)
     return lake.settings.phrase_threshold if table is Table.PHRASES else lake.settings.segment_threshold
 
 

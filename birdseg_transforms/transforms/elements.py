@@ -1,6 +1,7 @@
 """The schema-aware elements of the parts. Detections have the columns of their tables.
 
 A time is ISO 8601 text in UTC. Beam's own sinks for Parquet, Avro and CSV cannot write its `Timestamp`.
+An embedding is hexadecimal text, since those for JSON and CSV cannot write bytes.
 """
 
 import os
@@ -71,7 +72,7 @@ class NoteRow(NamedTuple):
     high_hz: float
     snr_db: float
     score: float
-    embedding: bytes
+    embedding: str
     model: str
 
 
@@ -105,6 +106,8 @@ for row_type in (Recording, SegmentRow, NoteRow, PhraseRow, HitRow, FailedRecord
 def as_elements(rows: pa.Table, row_type: Any) -> Iterator[Any]:
     columns = rows.drop_columns("start_time").to_pydict()
     columns["start_time"] = pc.strftime(rows["start_time"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ").to_pylist()
+    if "embedding" in columns:
+        columns["embedding"] = [embedding.hex() for embedding in columns["embedding"]]
     return map(row_type, *(columns[name] for name in row_type._fields))
 
 

@@ -42,8 +42,10 @@ class ExtractExcerpts(Detect):
     ) -> None:
         if table not in _KINDS or (table == Table.PHRASES and model is None):
             raise BirdsegError("excerpts are of segments, of notes, or of phrases with a template bank as their model")
-        if not (1_000 <= sample_rate <= 500_000 and 0 <= pad_s <= 600 and 0 < (length_s or 1) <= 600) or length_s == 0:
-            raise BirdsegError("sample_rate must lie between 1,000 and 500,000, and pad_s and length_s up to 600")
+        if not isinstance(sample_rate, int) or not 1_000 <= sample_rate <= 500_000:
+            raise BirdsegError(f"sample_rate must be a whole number from 1,000 to 500,000, not {sample_rate}")
+        if not 0 <= pad_s <= 600 or (length_s is not None and (pad_s or not 0.001 <= length_s <= 600)):
+            raise BirdsegError("give either pad_s, from 0 to 600, or length_s, from 0.001 to 600")
         is_notes = table == Table.NOTES
         if model is None:
             model = Packed.built_in_embedder() if is_notes else Packed.built_in(Method.ADAPTIVE)

@@ -110,6 +110,8 @@ def test_options_choose_windows_and_classes(sparse, lake, tmp_path):
     assert found(species_list=listed, species_threshold=0.1) == [(start_s, WREN) for start_s in range(0, 15, 3)]
     with pytest.raises(BirdsegError, match="--replace"):
         index(sparse, lake, **saved(tmp_path))
+    with pytest.raises(BirdsegError, match="shares 'Troglodytes troglodytes'"):
+        index(sparse, lake, **saved(tmp_path, lines=["Troglodytes troglodytes_Zaunkönig", "b", "c"]))
 
 
 def test_another_model_is_described_by_options_that_are_stored(sparse, lake, tmp_path):
@@ -132,6 +134,8 @@ def test_another_model_is_described_by_options_that_are_stored(sparse, lake, tmp
         (tflite_model()[:300], LINES, {}, "is no TFLite or ONNX model"),
         (tflite_model(), LINES[:2], {}, "has 3 outputs, but --classifier-labels has 2 lines"),
         (None, [*LINES[:2], LINES[0]], {}, "more than once"),
+        (onnx_model(3), LINES, {}, "no model of audio"),
+        (None, [], {}, "holds no labels"),
         (onnx_model(80_000), LINES, {}, "give its --classifier-rate"),
         (onnx_model("any"), LINES, {"classifier_rate": 16_000}, "give a --classifier-window"),
         (None, LINES, {"classifier_rate": 16_000, "classifier_window": 3}, "which at 16,000 Hz is 9 s"),
@@ -196,7 +200,7 @@ def test_every_command_takes_species(sparse, lake, tmp_path, templates, monkeypa
 
     assert "--table species" in birdseg("export", lake, "--format", "csv", "--output", tmp_path / "phrases")
     for kind in ("raven", "audacity", "csv", "clips"):
-        assert "Species: 2 " in birdseg(
+        assert "Species hits: 2 " in birdseg(
             "export", lake, "--format", kind, "--label", "Troglodytes troglodytes", "--output", tmp_path / kind
         )
     assert "2026-05-01 06:00:09" in (tmp_path / "csv/species.csv").read_text()

@@ -2,10 +2,10 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from birdseg_transforms import BirdsegError, CustomAnalyser
@@ -30,12 +30,19 @@ class Peaks(CustomAnalyser):
     table, row_type, sample_rate = "peaks", Peak, 8_000
     gain: float = 1
 
-    def analyse(self, samples, start_s):
-        import pandas  # noqa: F401
+    def setup(self):
+        import pandas
 
+        self.pandas = pandas
+
+    def analyse(self, samples, start_s):
         if self.gain < 0 and len(samples) > 5 * self.sample_rate:
             raise ValueError("too long for me")
-        yield Peak(start_s, start_s + len(samples) / self.sample_rate, self.gain * float(np.abs(samples).max()))
+        yield Peak(
+            start_s,
+            start_s + len(samples) / self.sample_rate,
+            self.gain * float(self.pandas.Series(samples).abs().max()),
+        )
 
 
 def test_the_page_runs(archive, tmp_path):
@@ -88,6 +95,33 @@ def test_its_error_costs_one_recording_which_is_tried_again(lake, tmp_path):
     assert index(archive, lake, analysers=[Peaks()], replace=True)["lake"]["ok"] == 2
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (lambda: open("/no/such/weights"), "Odd failed: FileNotFoundError.*/no/such/weights"),  # noqa: SIM115
+        (lambda: [{"start_s": 0}], "gave a dict"),
+        (lambda: [Peak(None, 1, 0)], "from None to 1 s"),
+        (lambda: [Peak(2, 1, 0)], "from 2 to 1 s"),
+        (lambda: [Peak(1e15, 2e15, 0)], "does not lie in the audio"),
+    ],
+)
+def test_what_goes_wrong_in_a_lake_that_has_the_recording_is_said(archive, lake, rows, message):
+    index(archive / "north", lake)
+    before = contents(lake)["segments"]
+    summary = index(archive / "north", lake, analysers=[type("Odd", (Peaks,), {"analyse": lambda *_: rows()})()])
+    assert re.search(message, summary["kept_cause"])
+    assert (summary["kept"], contents(lake)["segments"], raw_rows(lake, "peaks")) == (2, before, [])
+
+
+def test_its_id_follows_its_public_attributes():
+    ids = [
+        type("Odd", (Peaks,), values)().identity().id
+        for values in ({}, {"_own": 1}, {"cutoff": 1}, {"cutoff": 2}, {"version": 2})
+    ]
+    assert ids[0] == ids[1]
+    assert len({*ids}) == 4
+
+
 TIMES = [("start_s", float), ("end_s", float)]
 
 
@@ -102,6 +136,8 @@ TIMES = [("start_s", float), ("end_s", float)]
         ({"row_type": make_dataclass("Row", [*TIMES, ("values", list[float])])}, "Row.values has to be"),
         ({"row_type": make_dataclass("Row", TIMES)}, "other columns"),
         ({"analyse": CustomAnalyser.analyse}, "no method analyse"),
+        ({"setup": lambda _: 1 / 0}, "cannot be set up.*ZeroDivisionError"),
+        ({"lock": threading.Lock()}, "cannot be sent to workers"),
     ],
 )
 def test_a_class_that_cannot_work_is_refused(archive, lake, changes, message):

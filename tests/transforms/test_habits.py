@@ -31,6 +31,8 @@ def test_rows_go_into_beams_sinks_as_they_are(archive, tmp_path, templates, sink
         recordings = pipeline | MatchRecordings(archive)
         segments, failures = recordings | SegmentVocalizations(timezone="UTC").with_failures()
         phrases = recordings | DetectPhrases(templates, timezone="UTC")
+        notes = recordings | ExtractExcerpts("notes") | beam.Keys()
+        notes | "notes" >> write(f"{tmp_path}/out/notes")
         for name, rows in {
             "recordings": recordings,
             "segments": segments,
@@ -44,6 +46,7 @@ def test_rows_go_into_beams_sinks_as_they_are(archive, tmp_path, templates, sink
         for name in ("recordings", "segments", "phrases", "failures")
     }
     assert [len(written[name]) for name in ("recordings", "phrases", "failures")] == [5, 8, 1]
+    assert {len(row["embedding"]) for path in tmp_path.glob("out/notes*") for row in read(path)} == {176}
     times = {(row["start_time"] or "")[:16] for row in written["segments"]}
     assert times == {"", "2026-05-01T06:00", "2026-05-01T07:00", "2026-05-02T05:00"}
 
