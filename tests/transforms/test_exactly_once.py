@@ -45,7 +45,7 @@ def assert_whole(lake):
     for table, column in COUNT_COLUMNS.items():
         joined = [(row, recordings[row["recording_id"]]) for row in tables[table] if row["recording_id"] in recordings]
         assert Counter(row["recording_id"] for row, _ in joined) == Counter(
-            {one: row[column] for one, row in recordings.items()}
+            {one: row.get(column, 0) for one, row in recordings.items()}
         )
         assert all(
             row["uri"] == own["uri"] and bool(row["start_time"]) == bool(own["start_time"]) for row, own in joined
@@ -165,8 +165,9 @@ def test_a_fault_at_a_write_or_delete(request, kind, store, workers):
         scenario.assert_recovers(lake)
 
 
-def die_at_change(number, command, lake, environment):
+def die_at_change(number, command, lake, environment, part_weight):
     numbers = itertools.count()
+    outline.PART_WEIGHT = publisher.PART_WEIGHT = part_weight
     os.environ.update(environment)
     before_each_change(pytest.MonkeyPatch(), lambda _: next(numbers) == number and os.kill(os.getpid(), signal.SIGKILL))
     command(lake)
@@ -176,7 +177,9 @@ def die_at_change(number, command, lake, environment):
 def test_a_kill(request, processes, kind, store, workers):
     scenario = Scenario(request, kind, store, workers)
     lake, number = scenario.new_lake(), random.Random(request.node.name).randrange(3, len(scenario.changes))
-    run = processes.Process(target=die_at_change, args=(number, scenario.command, lake, dict(os.environ)))
+    run = processes.Process(
+        target=die_at_change, args=(number, scenario.command, lake, dict(os.environ), outline.PART_WEIGHT)
+    )
     run.start()
     run.join()
     assert run.exitcode == -signal.SIGKILL

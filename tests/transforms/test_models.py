@@ -112,7 +112,7 @@ def test_a_removed_bank_leaves_no_trace(archive, lake, templates, second_bank):
 def test_not_searched_never_reads_as_absent(archive, tmp_path, lake, templates):
     index(archive, lake, timezone="UTC")
     index(archive / "north", lake, templates=templates, phrase_threshold=0.4)
-    found = survey(Lake.open(lake), ["rise"], [], {"segments": 0.5, "phrases": 0.5}, 1, None, sample=False)
+    found = survey(Lake.open(lake), {"phrases": ["rise"]}, [], {"segments": 0.5, "phrases": 0.5}, 1, None, sample=False)
     north, south = (found.activity.charts(row)["rates"] for row in (1, 2))
     assert (north[1][6], south[1][5], south[0][5] > 0) == (1800, None, True)
 
@@ -131,8 +131,8 @@ class Level:
     shards: int
 
 
-class Meter:
-    table, row_type, method, labels, grids, cost = "levels", Level, "own", (), (), 0.0
+class Meter(analyser.Analyser):
+    table, row_type, method = "levels", Level, "own"
     file = ModelFile("meter", {}, {})
 
     @classmethod
@@ -141,12 +141,6 @@ class Meter:
 
     def detect_shard(self, shard, threshold):
         return [Level(shard.start_s, shard.end_s, 1)]
-
-    def join(self, parts):
-        return [level for part in parts for level in part]
-
-    def unheard(self, sample_rate):
-        return []
 
 
 def test_a_new_kind_of_analyser_needs_no_change_to_the_run_or_the_lake(archive, lake, monkeypatch):
