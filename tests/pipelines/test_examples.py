@@ -9,8 +9,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from birdseg_transforms import search
 from tests.archives import contents, index, raw_rows
 from tests.classifiers.models import onnx_model, saved
+from tests.queries.conftest import surveyed
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 
@@ -71,6 +73,21 @@ def test_the_yaml_parts_count_the_lakes_phrases(archive, templates, tmp_path):
     expected = Counter((row["deployment"], row["label"]) for row in raw_rows(tmp_path / "lake", "phrases"))
     assert len(expected) == 2
     assert {(row["deployment"], row["label"]): row["count"] for row in json_lines(tmp_path, "counts*")} == expected
+
+
+def test_a_yaml_pipeline_searches_a_lake(tmp_path):
+    season = surveyed(tmp_path)
+    transforms = [
+        {"type": "SearchLake", "config": {"lake": season.lake, "examples": season.clips / "peep", "top": 3}},
+        {"type": "WriteToJson", "config": {"path": tmp_path / "hits.json"}},
+    ]
+    providers = [{"include": PIPELINES / "yaml/provider.yaml"}]
+    job = {"pipeline": {"type": "chain", "transforms": transforms}, "providers": providers}
+    (tmp_path / "job.yaml").write_text(json.dumps(job, default=str))
+    run_yaml(tmp_path / "job.yaml")
+
+    expected = search(season.lake, season.clips / "peep", top=3).hits["uri"].to_pylist()
+    assert sorted(row["uri"] for row in json_lines(tmp_path, "hits*")) == sorted(expected) != []
 
 
 def test_a_model_hears_each_note_through_run_inference(archive, tmp_path):
