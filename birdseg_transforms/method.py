@@ -5,6 +5,8 @@ from enum import StrEnum
 DEFAULT_THRESHOLD = 0.5
 # Lower than the cut for segments: a search can only find what the index holds.
 NOTE_THRESHOLD = 0.25
+# A lake keeps weaker phrases than its threshold from here up, for review.
+CANDIDATE_THRESHOLD = 0.2
 # How far the ends of a right detection may lie from its label's, as a share of the label's length.
 RSEC = 0.5
 # What a segment is called in exports and verdicts.

@@ -94,7 +94,7 @@ class _Analysis:
         duration_s = 0.0
         for shard in stream_shards(audio.blocks(), audio.sample_rate, grids, rates):
             for model, analyser in self.analysers:
-                parts[model.id].append(analyser.detect_shard(shard, model.threshold))
+                parts[model.id].append(analyser.detect_shard(shard, model.lowest_score))
             duration_s = shard.end_s
         unheard = sorted(label for _, analyser in self.analysers for label in analyser.unheard(audio.sample_rate))
         row = {

@@ -20,7 +20,7 @@ from birdseg_transforms.lake.layout import MODEL_FILES, read_if_there, time_in_n
 from birdseg_transforms.lake.models import Model, admit
 from birdseg_transforms.lake.placement import TimingRequest
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record, steps_to_start, writing
-from birdseg_transforms.method import NOTE_THRESHOLD, Method
+from birdseg_transforms.method import CANDIDATE_THRESHOLD, NOTE_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.storage import canonical_uri
 
@@ -137,6 +137,8 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
                 f"{model} was trained with --method {model.method}, which contradicts --method {asked.method}"
             )
         files[model.id] = packed
+        if model.kind == TEMPLATE_BANK:
+            model = replace(model, candidate_threshold=CANDIDATE_THRESHOLD)
         return replace(model, threshold={**thresholds, EMBEDDER: NOTE_THRESHOLD}.get(model.kind, model.threshold))
 
     named = [joining(packed) for packed in given]

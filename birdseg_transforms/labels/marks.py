@@ -1,6 +1,7 @@
 """What every reader of label files returns, and the checks that they share."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from birdseg_transforms.audio.labelled import Label
@@ -8,6 +9,7 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import canonical_uri
 from birdseg_transforms.storage.uris import without_secrets
 from birdseg_transforms.text import one_line
+from birdseg_transforms.verdict import Review, Verdict
 
 _SHOWN_LENGTH = 60
 
@@ -18,8 +20,10 @@ class Mark(NamedTuple):
     label: Label
     line: int
     audio: str | None = None
-    is_verdict: bool = False
+    verdict: Verdict | None = None
     score: float | None = None
+    judged_at: datetime | None = None
+    review: Review | None = None
 
 
 @dataclass(frozen=True)

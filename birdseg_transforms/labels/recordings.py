@@ -73,12 +73,12 @@ def _read_marked(
     where = f"in {shown(os.fspath(audio_url))}" if audio_url else "beside the labels: name its folder with --audio"
     placed = assign(every_file, finder.find, where)
     # Verdicts cover only the hits that were reviewed, so they do not make a folder completely labelled.
-    marked = {uri for uri, marks in placed.items() if not marks or not all(mark.is_verdict for _, mark in marks)}
+    marked = {uri for uri, marks in placed.items() if not marks or not all(mark.verdict for _, mark in marks)}
     covered = set(finder.recordings_around(placed) if include_unlabelled else ()) | marked
     durations_s = _durations_s(sorted((covered | placed.keys()) - known_s.keys()), needed=placed)
     durations_s |= {uri: known_s[uri] for uri in sorted(placed.keys() & known_s.keys())}
     labels = checked_labels(placed, durations_s)
-    marks = (mark for own in placed.values() for _, mark in own if mark.score is not None and not mark.is_verdict)
+    marks = (mark for own in placed.values() for _, mark in own if mark.score is not None and not mark.verdict)
     if weak := sum(0 <= (mark.score or 0) < DEFAULT_THRESHOLD for mark in marks):
         _log.warning(
             "%d labels are hits that score below 0.5, and may be other sounds: `report --show` checks them", weak
@@ -137,7 +137,7 @@ class _AudioFinder:
 
     def recordings_around(self, placed: Mapping[str, list[Placed]]) -> list[str]:
         """All the recordings of the folders in which labels, other than verdicts, found these."""
-        files = {(uri, file.uri): file for uri, marks in placed.items() for file, mark in marks if not mark.is_verdict}
+        files = {(uri, file.uri): file for uri, marks in placed.items() for file, mark in marks if not mark.verdict}
         searched = {(uri, self._folder_for(file)) for (uri, _), file in files.items()}
         folders = (
             {self._audio_uri} if self._audio_uri else {folder for uri, folder in searched if uri.startswith(folder)}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, split_rows, unguarded
 from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
 from birdseg_transforms.text import DELIMITERS, one_line
+from birdseg_transforms.verdict import Verdict
 
 _MAX_HEADER_LENGTH = 20_000
 # Raven rounds `File Offset (s)` to four decimals.
@@ -89,7 +90,15 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
             raise LineError(row.line, f"there is no recording under {quoted(header.titles[file])}")
         checked = checked_label(row.line, start_s, end_s, unguarded(row.cell(label)), *band, wrong=wrong)
         audio = unguarded(row.cell(file)) or None
-        marks.append(Mark(checked, row.line, audio, bool(row.cell(verdict)), numbers.parse(row.cell(score))))
+        marks.append(
+            Mark(
+                checked,
+                row.line,
+                audio,
+                (Verdict.WRONG if wrong else Verdict.RIGHT) if row.cell(verdict) else None,
+                numbers.parse(row.cell(score)),
+            )
+        )
     has_running_times = file is not None and header.keys[file].startswith("begin") and offset is None
     if has_running_times and len({mark.audio for mark in marks}) > 1:
         raise LineError(header.line, "the times run on through several files: add the measurement 'File Offset (s)'")

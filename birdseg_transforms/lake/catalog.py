@@ -31,7 +31,7 @@ from birdseg_transforms.lake.layout import (
     time_in_name,
 )
 from birdseg_transforms.lake.models import Model, some_of
-from birdseg_transforms.lake.schemas import COUNT_COLUMNS, SCHEMAS, Status, Table, detection_schema
+from birdseg_transforms.lake.schemas import COUNT_COLUMNS, SCHEMAS, WHOLE_TABLES, Status, Table, detection_schema
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import Url, canonical_uri, join, read_bytes
 from birdseg_transforms.storage.uris import with_login
@@ -128,7 +128,9 @@ class Lake:
         return {table: SCHEMAS[table] for table in COUNT_COLUMNS} | own
 
     def models_of(self, table: str) -> list[Model]:
-        return [model for model in self.models if model.table == table]
+        """A bank's weak hits go into `candidates`."""
+        own = Table.PHRASES if table == Table.CANDIDATES else table
+        return [model for model in self.models if model.table == own]
 
     @property
     def embedder(self) -> Model | None:
@@ -206,7 +208,7 @@ class Lake:
         needed = pa.schema(
             one for one in schema if one.name in (*names, "recording_id", "status") or one.name in str(where)
         )
-        if table in (Table.MODELS, Table.DEPLOYMENTS):
+        if table in WHOLE_TABLES:
             stored = self._whole_table(table, needed)
         else:
             chosen = self.parts() if parts is None else parts
@@ -252,7 +254,8 @@ class Lake:
             try:
                 yield parquet.read(parquet.open_file(data), schema)
             except parquet.DAMAGE as error:
-                raise BirdsegError(f"{uri} is damaged: `birdseg index` repairs it") from error
+                cure = "restore it, or delete it and judge your files again" if table == Table.VERDICTS else ""
+                raise BirdsegError(f"{uri} is damaged: {cure or '`birdseg index` repairs it'}") from error
 
     def row_groups(
         self, part: Part, table: str, schema: pa.Schema, groups: Iterator[bool] | None = None

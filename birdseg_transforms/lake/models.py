@@ -23,6 +23,8 @@ class Model:
     labels: Sequence[str]
     cost: float
     threshold: float = 0
+    # Hits from this score up to `threshold` are kept apart, as candidates.
+    candidate_threshold: float = 1
     # Of a classifier's labels, in their order.
     scientific_names: Sequence[str | None] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -33,6 +35,10 @@ class Model:
     @property
     def current(self) -> bool:
         return not self.replaced_by and not self.removed
+
+    @property
+    def lowest_score(self) -> float:
+        return min(self.threshold, self.candidate_threshold)
 
     def clashes_with(self, other: "Model") -> bool:
         if self.table != other.table or self.id == other.id:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +66,15 @@ def read_part(lake: Lake, part: Part) -> Contents:
     else:
         damaged = {table for table, one in ledger.digests.items() if digest(files.get(table)) != one}
     found: list[dict[str, pa.Table]] = [{} for _ in rows]
+    candidates: list[dict[str, pa.Table]] = [{} for _ in rows]
     for table in lake.tables:
-        if not _deal_out(lake, table, files.get(table), rows, found):
+        if not _deal_out(lake, table, files.get(table), rows, candidates if table == Table.CANDIDATES else found):
             damaged.add(table)
+    for bank, (own, weak) in product(lake.models_of(Table.CANDIDATES), zip(found, candidates, strict=True)):
+        if bank.id not in weak:
+            own.pop(bank.id, None)
+        elif bank.id in own and len(weak[bank.id]):
+            own[bank.id] = pa.concat_tables([own[bank.id], weak[bank.id]])
     return Contents(list(map(Result, rows, found)), files, () if lake.is_discarded(part) else sorted(damaged))
 
 
@@ -76,7 +83,7 @@ def steps_to_write(lake: Lake, name: str, before: Contents, results: Sequence[Re
     results = sorted(results, key=_place_in_part)
     recordings = ledger_rows(results, lake.models)
     files = {
-        table: parquet.encode(schema, detection_rows(results, lake.models_of(table)))
+        table: parquet.encode(schema, detection_rows(results, lake.models_of(table), table))
         for table, schema in lake.tables.items()
         if table in SCHEMAS or any(model.id in result.found for model in lake.models_of(table) for result in results)
     }

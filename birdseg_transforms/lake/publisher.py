@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.deployments import DeploymentList
 from birdseg_transforms.lake.journal import Journal, Step
@@ -17,6 +19,7 @@ from birdseg_transforms.lake.placement import Placement, Timing
 from birdseg_transforms.lake.rows import Result
 from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.totals import Summable, Totals
+from birdseg_transforms.lake.verdicts import read_verdicts, steps_to_store
 from birdseg_transforms.lake.writing import require_own_files, steps_to_record
 from birdseg_transforms.model_file import ID_PATTERN
 from birdseg_transforms.storage import StoredFile, join
@@ -168,6 +171,10 @@ class Publisher:
         settings = replace(lake.settings, timezone=zone, force_timezone=forced, time_pattern=time_pattern)
         self.lake, self.models = replace(lake, settings=settings, **values), {model.id: model for model in lake.models}
         self.journal.commit(steps_to_record(self.lake, self.deployments))
+        steps: list[Step] = []
+        with suppress(BirdsegError):  # A damaged table stays as it is, and its readers say so.
+            steps = steps_to_store(self.lake, read_verdicts(self.lake))
+        self.journal.commit(steps)
         for name in files_in(lake.uri, MODEL_FILES).keys() - self.models.keys():
             if ID_PATTERN.fullmatch(name):
                 self.journal.commit([(f"{MODEL_FILES}/{name}", None)])

@@ -91,20 +91,24 @@ def split(rows: pa.Table, counts: Iterable[int]) -> list[pa.Table]:
 
 
 def ledger_rows(results: Sequence[Result], models: Sequence[Model]) -> pa.Table:
-    table_of = {model.id: model.table for model in models}
-    schema = ledger_schema(dict.fromkeys(table_of.values()))
+    by_id = {model.id: model for model in models}
+    schema = ledger_schema(dict.fromkeys(model.table for model in models))
     zeros = {name: 0 for name in schema.names if name.endswith("_count")}
     rows = []
     for row, found in results:
         rows.append({**row, **zeros, "models": sorted(found)})
         for model_id, measures in found.items():
-            rows[-1][count_column(table_of[model_id])] += len(measures)
+            model = by_id[model_id]
+            weak = int((measures["score"].to_numpy() < model.threshold).sum()) if _has_candidates(model) else 0
+            rows[-1][count_column(model.table)] += len(measures) - weak
+            rows[-1][count_column(Table.CANDIDATES)] += weak
     return pa.Table.from_pylist(rows, schema)
 
 
-def detection_rows(results: Sequence[Result], models: Sequence[Model]) -> Iterator[pa.Table]:
+def detection_rows(results: Sequence[Result], models: Sequence[Model], table: str) -> Iterator[pa.Table]:
     """The full rows of models that share a table, a row group at a time: by recording, and then by time."""
-    ids = sorted(model.id for model in models)
+    models = sorted(models, key=attrgetter("id"))
+    ids = [model.id for model in models]
     pieces = [
         (owner, number, found[one])
         for owner, (_, found) in enumerate(results)
@@ -117,11 +121,19 @@ def detection_rows(results: Sequence[Result], models: Sequence[Model]) -> Iterat
     owner_of, number_of = (np.repeat(values, list(map(len, tables))) for values in (owners, numbers))
     measures = pa.concat_tables(tables).combine_chunks()
     order = np.lexsort((measures["start_s"].to_numpy(), owner_of))
+    if table in (Table.PHRASES, Table.CANDIDATES):
+        thresholds = np.array([model.threshold * _has_candidates(model) for model in models])
+        is_weak = measures["score"].to_numpy() < thresholds[number_of]
+        order = order[is_weak[order] == (table == Table.CANDIDATES)]
     recordings = pa.Table.from_pylist([result.row for result in results], _TIMED)
     for first in range(0, len(order), ROW_GROUP_ROWS):
         some = order[first : first + ROW_GROUP_ROWS]
         rows = measures.take(some).append_column("model", pa.array(ids).take(number_of[some]))
         yield _completed(models[0], rows, recordings, owner_of[some])
+
+
+def _has_candidates(model: Model) -> bool:
+    return model.lowest_score < model.threshold
 
 
 def _completed(model: Model, measures: pa.Table, recordings: pa.Table, owners: NDArray[np.intp]) -> pa.Table:

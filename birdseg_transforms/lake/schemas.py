@@ -11,10 +11,12 @@ class Table(StrEnum):
     RECORDINGS = "recordings"
     SEGMENTS = "segments"
     PHRASES = "phrases"
+    CANDIDATES = "candidates"
     NOTES = "notes"
     SPECIES = "species"
     MODELS = "models"
     DEPLOYMENTS = "deployments"
+    VERDICTS = "verdicts"
 
 
 class Status(StrEnum):
@@ -37,7 +39,10 @@ COUNT_COLUMNS: dict[str, str] = {
     Table.PHRASES: "phrase_count",
     Table.NOTES: "note_count",
     Table.SPECIES: "species_count",
+    Table.CANDIDATES: "candidate_count",
 }
+# Each of these is one file, and is not divided into parts.
+WHOLE_TABLES = (Table.MODELS, Table.DEPLOYMENTS, Table.VERDICTS)
 ID_COLUMNS: dict[str, str] = {
     Table.SEGMENTS: "segment_id",
     Table.PHRASES: "phrase_id",
@@ -110,6 +115,7 @@ SCHEMAS: dict[str, pa.Schema] = {
             _optional("models", _list_of(_TEXT), "The ids of the models that have analysed it. Empty if failed."),
             _optional("note_count", _INTEGER, "The number of this recording's rows in notes."),
             _optional("species_count", _INTEGER, "The number of this recording's rows in species."),
+            _optional("candidate_count", _INTEGER, "The number of this recording's rows in candidates."),
         ]
     ),
     Table.SEGMENTS: pa.schema(
@@ -174,7 +180,22 @@ SCHEMAS: dict[str, pa.Schema] = {
             _optional("longitude", _NUMBER, "Degrees east."),
         ]
     ),
+    Table.VERDICTS: pa.schema(
+        [
+            _optional("recording_id", _TEXT, "Null while the lake has no recording with the audio that was judged."),
+            *_ORIGIN[1:],
+            _column("label", _TEXT, "The class that was judged, or bird for a segment."),
+            *_EXTENT[:2],
+            *(one.with_nullable(True) for one in _EXTENT[3:]),
+            _column("verdict", _TEXT, "right, wrong, or unsure, which takes back an earlier verdict."),
+            _column("judged_at", UTC_TIME, "When it was judged. Where two stretches overlap, the latest holds."),
+            _optional("score", _NUMBER, "The score that the hit had when it was judged."),
+            _optional("review", _TEXT, "How the page had chosen the hit: best, daily or sample."),
+            _optional("fingerprint", _TEXT, "Of the audio that was judged, to know it again."),
+        ]
+    ),
 }
+SCHEMAS[Table.CANDIDATES] = SCHEMAS[Table.PHRASES]
 
 # What only a part's ledger says of each recording.
 BOOKKEEPING = [

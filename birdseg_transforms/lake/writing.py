@@ -13,7 +13,7 @@ from birdseg_transforms.lake.journal import Journal, Step
 from birdseg_transforms.lake.layout import CATALOG, PART_FILE, Part, files_in, part_name, part_path, read_if_there
 from birdseg_transforms.lake.lease import lease
 from birdseg_transforms.lake.parts import Contents, steps_to_write
-from birdseg_transforms.lake.schemas import SCHEMAS, Table
+from birdseg_transforms.lake.schemas import SCHEMAS, WHOLE_TABLES, Table
 from birdseg_transforms.storage import canonical_uri, exists, is_folder, is_local, join
 
 
@@ -36,7 +36,7 @@ def require_own_files(lake: Lake, *, is_new: bool = False) -> None:
             )
     for table in sorted(tables):
         for name, file in files_in(lake.uri, table).items():
-            if is_new and table not in (Table.MODELS, Table.DEPLOYMENTS) and not PART_FILE.fullmatch(name):
+            if is_new and table not in WHOLE_TABLES and not PART_FILE.fullmatch(name):
                 raise BirdsegError(f"{lake.uri} is not a lake, and already holds {file.uri}: choose another --output")
             if name.endswith(".parquet") and not PART_FILE.fullmatch(name):
                 raise BirdsegError(

@@ -139,7 +139,7 @@ def _labelled_folders(placed: Mapping[str, Sequence[Placed]]) -> tuple[str, ...]
     folders = set()
     for uri, marks in placed.items():
         path = storage.path_of(uri)
-        around = {_folder(storage.path_of(file.uri)) for file, mark in marks if not mark.is_verdict}
+        around = {_folder(storage.path_of(file.uri)) for file, mark in marks if not mark.verdict}
         folders |= {folder for folder in around if path.startswith(folder)} or {_folder(path)}
     return tuple(folders)
 

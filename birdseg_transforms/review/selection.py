@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import reduce
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -41,9 +42,15 @@ class Selection:
     until: datetime | None = None
 
     def scan(self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None) -> Iterator[pa.Table]:
-        """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column, and species get a band."""
+        """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column, and species get a band.
+
+        Phrases come with the candidates that reach `min_score`, each part's after its phrases.
+        """
         stored = [name for name in columns if name in SCHEMAS[self.table].names]
-        for batch in lake.scan(self.table, stored, self.where, parts=parts):
+        with_candidates = self.table is Table.PHRASES and (self.min_score or 0) < lake.settings.phrase_threshold
+        tables = [self.table, *[Table.CANDIDATES] * with_candidates]
+        sources = product(lake.parts() if parts is None else parts, tables)
+        for batch in (batch for part, one in sources for batch in lake.scan(one, stored, self.where, parts=[part])):
             if len(rows := pa.table(batch)):
                 if "label" in columns and self.table is Table.SEGMENTS:
                     rows = rows.append_column("label", pa.repeat(SEGMENT_LABEL, len(rows)))
@@ -104,14 +111,15 @@ class Leaders:
 
 
 def indexed_threshold(lake: Lake, table: Table) -> float:
-    if table is Table.SPECIES:
-        return min((model.threshold for model in lake.models_of(table)), default=0)
-    return lake.settings.phrase_threshold if table is Table.PHRASES else lake.settings.segment_threshold
+    """The score from which the lake holds every hit of a table, with the candidates."""
+    return max((model.lowest_score for model in lake.models_of(table)), default=0)
 
 
 def working_threshold(lake: Lake, table: Table, wanted: float | None) -> float:
-    """The cut to judge a table at. A lake knows nothing below the one that it was indexed with."""
-    return max(DEFAULT_THRESHOLD if wanted is None else wanted, indexed_threshold(lake, table))
+    """The score from which a hit counts as a detection."""
+    if wanted is None:
+        return max([DEFAULT_THRESHOLD, *(model.threshold for model in lake.models_of(table))])
+    return max(wanted, indexed_threshold(lake, table))
 
 
 def require_outside_tables(uri: str, lake_uri: str) -> None:

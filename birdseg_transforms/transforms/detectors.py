@@ -116,7 +116,7 @@ class DetectFn(beam.DoFn):
 
     def process(self, recording: Any, given: tuple[Model, Packed]) -> Iterator[Any]:
         results, model = list(self.results(recording, given)), given[0]
-        for rows in detection_rows(results, [model]):
+        for rows in detection_rows(results, [model], model.table):
             yield from as_elements(rows, ROW_TYPES[model.table])
         yield from self.failures(results)
 

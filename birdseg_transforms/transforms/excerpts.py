@@ -74,7 +74,7 @@ class _ExtractFn(DetectFn):
             tape = Tape(file, self._sample_rate)
             for result in self.results(recording, given, (tape.model, tape)):
                 yield from self.failures([result])
-                for rows in detection_rows([result], [model]):
+                for rows in detection_rows([result], [model], model.table):
                     for row in as_elements(rows, ROW_TYPES[model.table]):
                         length_s = self._length_s or row.end_s - row.start_s + 2 * self._pad_s
                         yield row, tape.excerpt(result, (row.start_s + row.end_s - length_s) / 2, length_s)

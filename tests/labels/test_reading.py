@@ -98,7 +98,7 @@ def test_a_file_without_labels_is_valid(content):
 
 def test_verdicts():
     marks = marks_of("file,start_s,end_s,label,verdict\nx.wav,1,2,a,Right\nx.wav,3,4,a,wrong\nx.wav,5,6,a,\n")
-    assert [(mark.label.wrong, mark.is_verdict) for mark in marks] == [(False, True), (True, True), (False, False)]
+    assert [(mark.label.wrong, bool(mark.verdict)) for mark in marks] == [(False, True), (True, True), (False, False)]
 
 
 @pytest.mark.parametrize("form", ["long_textgrid", "short_textgrid"])

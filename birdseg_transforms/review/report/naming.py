@@ -119,7 +119,7 @@ def _members(
     deployment_of = {row["uri"]: row["deployment"] for row in rows}
     members: dict[str, list[Hit]] = {mark.label.name: [] for file in files for mark in file.marks}
     for uri, marks in placed.items():
-        for _, (label, _, _, _, score) in marks if not deployments or deployment_of[uri] in deployments else ():
+        for _, (label, _, _, _, score, *_) in marks if not deployments or deployment_of[uri] in deployments else ():
             if label.end_s > label.start_s and (score is None or score >= threshold):
                 extent = {"start_s": max(0.0, label.start_s), "end_s": label.end_s, "start_time": None}
                 band = {"low_hz": label.low_hz or 0.0, "high_hz": label.high_hz or STANDARD_GRID.high_hz}

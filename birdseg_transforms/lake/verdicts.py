@@ -1,0 +1,77 @@
+"""The table of verdicts. A verdict follows the audio that was judged, whatever becomes of its recording's row."""
+
+from collections.abc import Collection, Iterator
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from birdseg_transforms.lake import parquet
+from birdseg_transforms.lake.catalog import Lake
+from birdseg_transforms.lake.identity import Sighting, content_of, twins
+from birdseg_transforms.lake.journal import Step
+from birdseg_transforms.lake.layout import part_name, part_path, read_if_there
+from birdseg_transforms.lake.outline import is_member
+from birdseg_transforms.lake.parts import read_ledger
+from birdseg_transforms.lake.rows import Row
+from birdseg_transforms.lake.schemas import SCHEMAS, Table
+from birdseg_transforms.storage import join
+
+_PATH = part_path(Table.VERDICTS, part_name(0))
+_ORIGIN = ["recording_id", "uri", "deployment", "fingerprint"]
+_RECORDING_COLUMNS = [*_ORIGIN, "member_fingerprint", "duration_s"]
+
+
+def read_verdicts(lake: Lake) -> pa.Table:
+    """Oldest first, each under the id, URI and deployment that its audio has now."""
+    verdicts = lake.read(Table.VERDICTS)
+    if not len(verdicts):
+        return verdicts
+    keys = list(zip(*(verdicts[name].to_pylist() for name in _ORIGIN), strict=True))
+    judged = {key: dict(zip(_ORIGIN, key, strict=True)) for key in keys}
+    origins = _origins(lake, judged)
+    for name in _ORIGIN:
+        column = pa.array([origins[key][name] for key in keys], pa.string())
+        verdicts = verdicts.set_column(verdicts.column_names.index(name), verdicts.field(name), column)
+    return verdicts
+
+
+def steps_to_store(lake: Lake, verdicts: pa.Table) -> list[Step]:
+    data = parquet.encode(SCHEMAS[Table.VERDICTS], [verdicts.combine_chunks()])
+    return [] if data == read_if_there(join(lake.uri, _PATH)) else [(_PATH, data)]
+
+
+def recordings_with(lake: Lake, **wanted: Collection[str]) -> Iterator[Row]:
+    """The readable recordings that have any of these values in these columns.
+
+    A member of a container has its own `fingerprint` here, or none if the lake does not know it.
+    """
+    sets = {name: pa.array(list(values), pa.string()) for name, values in wanted.items()}
+    for part in lake.parts():
+        rows = read_ledger(lake, part).recordings.select(_RECORDING_COLUMNS).filter(pc.field("duration_s").is_valid())
+        own = pc.if_else(is_member(rows), rows["member_fingerprint"], rows["fingerprint"])
+        rows = rows.drop_columns(["fingerprint", "member_fingerprint"]).append_column("fingerprint", own)
+        yield from rows.filter(reduce(pc.or_, (pc.is_in(rows[name], sets[name]) for name in sets))).to_pylist()
+
+
+def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:
+    """By id or URI while the audio there is the same, and else by the audio alone."""
+    wanted = {name: {row[name] for row in judged.values()} - {None} for name in ("recording_id", "uri", "fingerprint")}
+    present = {row["uri"]: row for row in recordings_with(lake, **wanted)}
+    by_id = {row["recording_id"]: row for row in present.values()}
+    origins: dict[Any, Any] = {}
+    for key, old in judged.items():
+        near = filter(None, (by_id.get(old["recording_id"]), present.get(old["uri"])))
+        origins[key] = next((row for row in near if _may_be_same(old["fingerprint"], row["fingerprint"])), None)
+    lost = {Sighting.of(old["uri"], old["fingerprint"]) for key, old in judged.items() if not origins[key] and key[-1]}
+    there = [Sighting.of(uri, row["fingerprint"]) for uri, row in present.items() if row["fingerprint"]]
+    moved = {(old, content_of(present[new]["fingerprint"])): present[new] for new, old in twins(there, lost)}
+    for key, old in judged.items():
+        found = origins[key] or moved.get((old["uri"], content_of(old["fingerprint"]))) or {**old, "recording_id": None}
+        origins[key] = {**found, "fingerprint": found["fingerprint"] or old["fingerprint"]}
+    return origins
+
+
+def _may_be_same(one: str | None, other: str | None) -> bool:
+    return not one or not other or content_of(one) == content_of(other)
