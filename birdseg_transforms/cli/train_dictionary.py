@@ -13,7 +13,7 @@ from birdseg_transforms.storage.uris import without_secrets
 
 
 def train_dictionary(
-    labels: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
+    labels: Annotated[list[str], typer.Argument(help=f"{EXAMPLES_HELP} A lake gives its verdicts, also on segments.")],
     output: Annotated[str, typer.Option(callback=not_empty, help="The dictionary file to write.")],
     audio: Annotated[str | None, typer.Option(help="Where the recordings are, if not beside the labels.")] = None,
     background: Annotated[str | None, typer.Option(help="A folder of recordings that hold no bird.")] = None,
@@ -36,7 +36,7 @@ def train_dictionary(
     if method == Method.PAPER and background:
         raise typer.BadParameter("the paper's method does not learn from background", param_hint="--background")
     require_no_other_file(output, DICTIONARY)
-    recordings = read_labelled(labels, audio, include_unlabelled=complete_labels)
+    recordings = read_labelled(labels, audio, include_unlabelled=complete_labels, segments=True)
     noises = read_background(background) if background else []
     with training_bar() as progress:
         dictionary = train.train_dictionary(

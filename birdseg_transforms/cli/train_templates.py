@@ -22,7 +22,7 @@ _MAX_NAMED = 5
 
 
 def train_templates(
-    labels: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
+    labels: Annotated[list[str], typer.Argument(help=f"{EXAMPLES_HELP} A lake gives its verdicts.")],
     output: Annotated[str, typer.Option(callback=not_empty, help="The template file to write.")],
     audio: Annotated[str | None, typer.Option(help="Where the recordings are, if not beside the labels.")] = None,
     complete_labels: Annotated[

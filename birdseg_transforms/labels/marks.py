@@ -30,13 +30,14 @@ class Mark(NamedTuple):
 class LabelFile:
     uri: str
     marks: list[Mark]
+    is_lake: bool = False
 
     @property
     def folder(self) -> str:
         return self.uri.rpartition("/")[0]
 
     def place(self, mark: Mark) -> str:
-        return f"{shown(self.uri)}, line {mark.line}"
+        return f"{shown(self.uri)}, {'verdict' if self.is_lake else 'line'} {mark.line}"
 
 
 class LineError(BirdsegError):

@@ -13,6 +13,7 @@ from birdseg_transforms.audio.formats import is_recording, without_packing
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import LabelFile, Mark, quoted, shown
+from birdseg_transforms.labels.overruling import settled_labels
 from birdseg_transforms.storage.uris import shared_tail
 from birdseg_transforms.text import one_line
 
@@ -96,7 +97,7 @@ def assign(
 
 
 def checked_labels(placed: dict[str, list[Placed]], durations_s: dict[str, float]) -> dict[str, tuple[Label, ...]]:
-    """Each recording's labels in order of time, without points. Of two on the same event, the later counts."""
+    """Each recording's labels in order of time, without points and without what verdicts overrule."""
     outside = [
         f"{file.place(mark)}: the label from {mark.label.start_s:g} to {mark.label.end_s:g} s "
         f"lies outside {quoted(storage.file_name(uri))}, which lasts {durations_s[uri]:.2f} s"
@@ -108,12 +109,7 @@ def checked_labels(placed: dict[str, list[Placed]], durations_s: dict[str, float
     if points := [each for marks in placed.values() for each in marks if _is_point(each.mark.label)]:
         place = points[0].file.place(points[0].mark)
         _log.warning("%s: a point has no length and is left out%s", place, _others(len(points) - 1))
-    return {uri: _distinct(mark.label for _, mark in marks) for uri, marks in placed.items()}
-
-
-def _distinct(labels: Iterable[Label]) -> tuple[Label, ...]:
-    latest = {(label.start_s, label.end_s, label.name): label for label in labels if not _is_point(label)}
-    return tuple(latest[key] for key in sorted(latest))
+    return {uri: settled_labels([mark for _, mark in own if not _is_point(mark.label)]) for uri, own in placed.items()}
 
 
 def _is_point(label: Label) -> bool:

@@ -9,6 +9,7 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.formats import is_litter, suffix
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.audacity import read_audacity
+from birdseg_transforms.labels.lakes import LAKE_FOLDER, may_be_lake, read_lake, without_empty_lakes
 from birdseg_transforms.labels.marks import LabelFile, LineError, Mark, shown
 from birdseg_transforms.labels.tables import read_table
 from birdseg_transforms.labels.textgrid import read_textgrid
@@ -31,17 +32,19 @@ class NoLabelFileError(BirdsegError):
     """A folder holds none."""
 
 
-def read_label_files(urls: Iterable[Url]) -> list[LabelFile]:
-    """Read files, and all label files below folders."""
-    files: list[LabelFile] = []
-    for url in urls:
-        if not storage.is_folder(url):
-            files.append(_read(url, storage.stat(url).size_bytes))
-        elif found := list(_read_folder(url)):
-            files += found
-        else:
-            raise NoLabelFileError(f"there is no label file in {shown(os.fspath(url))}")
-    return files
+def read_label_files(urls: Iterable[Url], *, segments: bool = False) -> list[LabelFile]:
+    """Read files, all label files below folders, and lakes' verdicts. With `segments`, also those on segments."""
+    return without_empty_lakes(file for url in urls for file in label_files_at(url, segments=segments))
+
+
+def label_files_at(url: Url, *, segments: bool) -> list[LabelFile]:
+    if not storage.is_folder(url):
+        return [_read(url, storage.stat(url).size_bytes)]
+    if lake := read_lake(url, segments=segments):
+        return [lake]
+    if found := list(_read_folder(url)):
+        return found
+    raise NoLabelFileError(f"there is no label file in {shown(os.fspath(url))}")
 
 
 def parse_labels(data: bytes, source: str) -> list[Mark]:
@@ -63,13 +66,21 @@ def parse_labels(data: bytes, source: str) -> list[Mark]:
 
 def _read_folder(url: Url) -> Iterator[LabelFile]:
     folder = storage.canonical_uri(url)
-    for file in sorted(storage.list_files(url)):
+    for file in _files_outside_lakes(url):
         is_log = _RECORDER_LOGS.fullmatch(storage.file_name(file.uri))
         if suffix(file.uri) in _SUFFIXES and not is_log and not is_litter(file.uri.removeprefix(folder)):
             try:
                 yield _read(file.uri, file.size_bytes)
             except (NotLabelsError, NotTextError):
                 _log.warning("%s is left out: it is not a label file", shown(file.uri))
+
+
+def _files_outside_lakes(url: Url) -> list[storage.StoredFile]:
+    """On a server, asking about each folder would cost more than listing a lake."""
+    files = sorted(storage.list_files(url, lambda folder: storage.is_local(folder) and may_be_lake(folder)))
+    inside = f"/{LAKE_FOLDER}/"
+    lakes = {file.uri.rpartition(inside)[0] + "/" for file in files if inside in file.uri}
+    return [file for file in files if not file.uri.startswith(tuple(lakes))]
 
 
 def _read(url: Url, size_bytes: int) -> LabelFile:

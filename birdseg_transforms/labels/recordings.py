@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 
 from birdseg_transforms import storage
@@ -13,9 +14,10 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.clips import as_example, class_of_file, clips_below
+from birdseg_transforms.labels.lakes import without_empty_lakes
 from birdseg_transforms.labels.marks import LabelFile, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
-from birdseg_transforms.labels.reading import NoLabelFileError, read_label_files
+from birdseg_transforms.labels.reading import NoLabelFileError, label_files_at
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.storage import Url
 from birdseg_transforms.storage.readers import concurrently
@@ -31,13 +33,15 @@ def read_labelled(
     audio_url: Url | None = None,
     *,
     include_unlabelled: bool = False,
+    segments: bool = False,
     indexed: Callable[[set[str]], Mapping[str, float]] = lambda keys: {},
 ) -> list[LabelledRecording]:
     """The recordings that label files refer to, and audio clips. A folder without label files is a folder of clips.
 
     Labels' audio is sought in `audio_url`, or beside them. With `include_unlabelled`, the other recordings of that
     folder are returned too, without labels. `indexed` gives the URI and duration of a lake's recordings whose
-    `name_key` is wanted. Those are not opened, and need not exist.
+    `name_key` is wanted. Those are not opened, and need not exist. With `segments`, a lake among the labels also
+    gives its verdicts on segments.
     """
     files: dict[Url, list[LabelFile]] = {}
     classes: dict[str, str] = {}
@@ -47,31 +51,32 @@ def read_labelled(
             classes[uri] = class_of_file(url)
             continue
         try:
-            files[url] = read_label_files([url])
+            files[url] = label_files_at(url, segments=segments)
         except NoLabelFileError as error:
             if not (clips := clips_below(url)):
                 raise BirdsegError(f"{error}, and no audio clip") from error
             _log.warning("%s, so each recording there is taken for one example of its folder's class", error)
             classes |= clips
+    every_file = without_empty_lakes((file for found in files.values() for file in found), alone=not classes)
     durations_s = _durations_s(sorted(classes), needed=classes)
     examples = [as_example(_recording(uri, duration_s), classes[uri]) for uri, duration_s in durations_s.items()]
-    marked = _read_marked(files, audio_url, include_unlabelled, indexed) if files else []
+    marked = _read_marked(every_file, list(files), audio_url, include_unlabelled, indexed) if every_file else []
     # A clip that lies among the recordings must not come again as one in which nothing is marked.
     names = {example.name for example in examples}
     return [one for one in marked if one.labels or one.name not in names] + examples
 
 
 def _read_marked(
-    files: Mapping[Url, list[LabelFile]],
+    files: list[LabelFile],
+    label_urls: list[Url],
     audio_url: Url | None,
     include_unlabelled: bool,
     indexed: Callable[[set[str]], Mapping[str, float]],
 ) -> list[LabelledRecording]:
-    every_file = [file for found in files.values() for file in found]
-    known_s = indexed(wanted_keys(every_file))
-    finder = _AudioFinder(list(files), audio_url, known_s)
+    known_s = indexed(wanted_keys(files))
+    finder = _AudioFinder(label_urls, audio_url, known_s)
     where = f"in {shown(os.fspath(audio_url))}" if audio_url else "beside the labels: name its folder with --audio"
-    placed = assign(every_file, finder.find, where)
+    placed = assign(_with_audio(files, finder.find), finder.find, where)
     # Verdicts cover only the hits that were reviewed, so they do not make a folder completely labelled.
     marked = {uri for uri, marks in placed.items() if not marks or not all(mark.verdict for _, mark in marks)}
     covered = set(finder.recordings_around(placed) if include_unlabelled else ()) | marked
@@ -84,6 +89,21 @@ def _read_marked(
             "%d labels are hits that score below 0.5, and may be other sounds: `report --show` checks them", weak
         )
     return [_recording(uri, length, labels.get(uri, ()), uri not in covered) for uri, length in durations_s.items()]
+
+
+def _with_audio(files: list[LabelFile], find: Callable[[str, LabelFile], str | None]) -> Iterator[LabelFile]:
+    """A lake outlasts its audio, and its verdicts cannot be edited as a file's lines can."""
+    gone: list[str] = []
+    for file in files:
+        if not file.is_lake:
+            yield file
+            continue
+        found = {uri: find(uri, file) for uri in {mark.audio or "" for mark in file.marks}}
+        gone += [mark.audio for mark in file.marks if mark.audio and not found[mark.audio]]
+        if marks := [mark._replace(audio=uri) for mark in file.marks if (uri := found[mark.audio or ""])]:
+            yield replace(file, marks=marks)
+    if gone:
+        _log.warning("verdicts left out because their audio is gone: %d, such as on %s", len(gone), shown(gone[0]))
 
 
 def read_background(folder_url: Url) -> list[LabelledRecording]:
@@ -125,6 +145,8 @@ class _AudioFinder:
         is_absolute = "://" in name or name.startswith("/")
         if is_absolute and _is_stored_recording(name):
             return storage.canonical_uri(name)
+        if file.is_lake and not self._audio_uri:
+            return None
         folder = self._folder_for(file)
         if is_recording(folder) and not any(mark.audio for mark in file.marks):
             return folder

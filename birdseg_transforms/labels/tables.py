@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, split_rows, unguarded
+from birdseg_transforms.labels.judgements import judged_at_in, review_in, verdict_in
 from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
 from birdseg_transforms.text import DELIMITERS, one_line
 from birdseg_transforms.verdict import Verdict
@@ -23,6 +24,8 @@ _HEADINGS = {
     "file": "beginpath file filepath path uri beginfile filename soundfiles soundfile audiofile recording audio",
     "file_offset": "fileoffsets fileoffset",
     "verdict": "verdict",
+    "judged_at": "judgedat",
+    "review": "review",
     "score": "score confidence",
     "label": "label labels annotation annotations species commonname speciescode scientificname class phrase "
     "syllable songtype calltype type tag tags name",
@@ -31,8 +34,6 @@ _NEVER_LABELS = re.compile(
     r"selec|view$|channel|note|comment|remark|file|path|date|time|hour|score|confidence|unnamed|deployment|^(index|id|)$"
 )
 _UNIT = re.compile(r"\(.*\)|_(s|hz|db)$")
-_VERDICTS = dict.fromkeys(("", "right", "correct", "true", "yes", "y", "1"), False)
-_VERDICTS |= dict.fromkeys(("wrong", "incorrect", "false", "no", "n", "0"), True)
 
 _log = logging.getLogger(__name__)
 
@@ -71,7 +72,8 @@ def _is_data(row: Row, header: _Header, start: int) -> bool:
 
 def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) -> list[Mark]:
     numbers = Numbers(row.cell(column) for row in rows for column in (start, end))
-    low, high, offset, verdict, score = map(header.column, ("low", "high", "file_offset", "verdict", "score"))
+    low, high, offset, score = map(header.column, ("low", "high", "file_offset", "score"))
+    judged, judged_at, review = map(header.column, ("verdict", "judged_at", "review"))
     file, label = _filled_column(header, "file", rows), _label_column(header, rows, numbers, source)
     ends_with_duration = header.column("end") is None
     marks = []
@@ -84,21 +86,17 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
         if offset_s is not None and abs(offset_s - start_s) > _OFFSET_ROUNDING_S:
             start_s, end_s = offset_s, offset_s + end_s - start_s
         band = numbers.optional(row, low, "low frequency"), numbers.optional(row, high, "high frequency")
-        if (wrong := _VERDICTS.get(row.cell(verdict).lower())) is None:
-            raise LineError(row.line, f"the verdict is {quoted(row.cell(verdict))}, not 'right' or 'wrong'")
+        verdict = verdict_in(row, judged)
         if file is not None and not row.cell(file):
             raise LineError(row.line, f"there is no recording under {quoted(header.titles[file])}")
-        checked = checked_label(row.line, start_s, end_s, unguarded(row.cell(label)), *band, wrong=wrong)
-        audio = unguarded(row.cell(file)) or None
-        marks.append(
-            Mark(
-                checked,
-                row.line,
-                audio,
-                (Verdict.WRONG if wrong else Verdict.RIGHT) if row.cell(verdict) else None,
-                numbers.parse(row.cell(score)),
-            )
+        checked = checked_label(
+            row.line, start_s, end_s, unguarded(row.cell(label)), *band, wrong=verdict == Verdict.WRONG
         )
+        audio = unguarded(row.cell(file)) or None
+        mark = Mark(checked, row.line, audio, verdict, numbers.parse(row.cell(score)))
+        if verdict:
+            mark = mark._replace(judged_at=judged_at_in(row, judged_at), review=review_in(row, review))
+        marks.append(mark)
     has_running_times = file is not None and header.keys[file].startswith("begin") and offset is None
     if has_running_times and len({mark.audio for mark in marks}) > 1:
         raise LineError(header.line, "the times run on through several files: add the measurement 'File Offset (s)'")

@@ -128,7 +128,7 @@ TEXTGRID += '"IntervalTier"\n"t"\n0\n4\n1\n1\n2\n"a"\n'
         (CSV.replace("Mésange a/b", "Mésange, bleue"), "line 4: there are more cells"),
         (CSV.replace("NA", '"NA'), "line 3: a quotation mark is not closed"),
         (CSV.replace("start_s", "from"), "line 1: .*file,start_s,end_s,label"),
-        ("start,end,verdict\n1,2,maybe", "line 2: the verdict is 'maybe'"),
+        ("start,end,verdict\n1,2,wren", "line 2: the verdict is 'wren'"),
         (f"{RAVEN}\tBegin File\n1\tS\t1\t1\t2\t0\t0\ta.wav\n2\tS\t1\t61\t62\t0\t0\tb.wav", "line 1: .*File Offset"),
         (AUDACITY.replace("0.5", "half"), "line 1: the start is 'half'"),
         (TEXTGRID[:-4], "line 14: the TextGrid is cut short"),
