@@ -58,6 +58,7 @@ bench: .venv/with-bench build/birdnet ## Time birdseg and its peers
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.nights
 	$(BIN)/python -m benchmarks.queries
+	$(BIN)/python -m benchmarks.results
 	$(BIN)/python -m benchmarks.species --birdnet build/birdnet
 
 bench-accuracy: .venv/with-bench build/birdnet ## Score birdseg and its peers on CORPUS

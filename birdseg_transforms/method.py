@@ -7,6 +7,7 @@ DEFAULT_THRESHOLD = 0.5
 NOTE_THRESHOLD = 0.25
 # A lake keeps weaker phrases than its threshold from here up, for review.
 CANDIDATE_THRESHOLD = 0.2
+WANTED_PRECISION = 0.9
 # How far the ends of a right detection may lie from its label's, as a share of the label's length.
 RSEC = 0.5
 # What a segment is called in exports and verdicts.

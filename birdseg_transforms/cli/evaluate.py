@@ -4,15 +4,23 @@ from typing import Annotated
 
 import typer
 
+from birdseg_transforms.cli.options import not_empty
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.method import RSEC
+from birdseg_transforms.method import RSEC, WANTED_PRECISION
 
 _IMAGE_FORMATS = ("png", "svg", "pdf")
 
 
 def evaluate(
     lake: Annotated[str, typer.Argument(help="The lake to score.")],
-    labels: Annotated[list[str], typer.Argument(help="Raven, Audacity, TextGrid or CSV files, or folders of them.")],
+    labels: Annotated[
+        list[str] | None,
+        typer.Argument(callback=not_empty, help="Label files, or folders of them.", show_default="the lake's verdicts"),
+    ] = None,
+    verdicts: Annotated[bool, typer.Option("--verdicts", help="Use the lake's verdicts beside the labels.")] = False,
+    precision: Annotated[
+        float, typer.Option(min=0, max=1, help="From verdicts, find the threshold that gives this precision.")
+    ] = WANTED_PRECISION,
     audio: Annotated[str | None, typer.Option(help="Seek the recordings only in this folder of the archive.")] = None,
     complete_labels: Annotated[
         bool, typer.Option("--complete-labels", help="Also score the folder's recordings that no label mentions.")
@@ -27,7 +35,7 @@ def evaluate(
     plot: Annotated[str | None, typer.Option(help="Draw the sweeps into this .png, .svg or .pdf file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
 ) -> None:
-    """Score a lake against labels, and recommend thresholds."""
+    """Score a lake against labels or verdicts, and recommend thresholds."""
     import json
 
     from rich.console import Console, Group
@@ -39,7 +47,14 @@ def evaluate(
     if plot and image_format not in _IMAGE_FORMATS:
         raise BirdsegError("--plot takes a file that ends in .png, .svg or .pdf")
     scored = evaluation.evaluate(
-        lake, labels, audio_url=audio, complete_labels=complete_labels, threshold=threshold, rsec=rsec
+        lake,
+        labels or (),
+        verdicts=verdicts,
+        precision=precision,
+        audio_url=audio,
+        complete_labels=complete_labels,
+        threshold=threshold,
+        rsec=rsec,
     )
     if plot:
         storage.write_bytes(plot, evaluation_output.as_figure(scored, image_format))

@@ -11,6 +11,7 @@ from birdseg_transforms.cli.discover import discover
 from birdseg_transforms.cli.evaluate import evaluate
 from birdseg_transforms.cli.export import export
 from birdseg_transforms.cli.index import index
+from birdseg_transforms.cli.judge import judge
 from birdseg_transforms.cli.remove import remove
 from birdseg_transforms.cli.report import report
 from birdseg_transforms.cli.search import search
@@ -31,7 +32,7 @@ app = typer.Typer(
 )
 # Options that are not birdseg's are checked against Beam's.
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(index)
-for command in (discover, search, status, remove, evaluate, export, report, demo):
+for command in (discover, search, status, remove, report, judge, evaluate, export, demo):
     app.command()(command)
 
 train = typer.Typer(help="Learn a model from labelled recordings.", no_args_is_help=True)

@@ -18,6 +18,7 @@ from birdseg_transforms.cli.options import (
     not_empty,
 )
 from birdseg_transforms.cli.summaries import counted, duration_text, printable, table_lines
+from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
 
@@ -27,8 +28,9 @@ if TYPE_CHECKING:
 
 def search(
     lake: Annotated[str, typer.Argument(help="The lake to search.")],
-    examples: Annotated[list[str], typer.Argument(help=EXAMPLES_HELP)],
     output: Annotated[str, typer.Option(callback=not_empty, help="The CSV file to write.")],
+    examples: Annotated[list[str] | None, typer.Argument(help=EXAMPLES_HELP)] = None,
+    verdicts: Annotated[bool, typer.Option("--verdicts", help="Take the lake's verdicts as examples too.")] = False,
     audio: Annotated[str | None, typer.Option(help="Where the examples' audio is, if not beside the labels.")] = None,
     top: Annotated[int, typer.Option(help="How many hits of each class.")] = DEFAULT_TOP,
     index_only: Annotated[bool, typer.Option("--index-only", help="Open no recording of the lake.")] = False,
@@ -46,10 +48,12 @@ def search(
     from birdseg_transforms.queries import searching
     from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
 
-    require_replaceable(output, lake, examples)
+    if not examples and not verdicts:
+        raise BirdsegError("give examples to search for, or --verdicts to take them from the lake")
+    require_replaceable(output, lake, examples or [])
     found = searching.search(
         lake,
-        examples,
+        [*(examples or ()), *[lake] * verdicts],
         audio=audio,
         top=top,
         per=per,

@@ -6,6 +6,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from birdseg_transforms.analyser import BUILT_IN, CUSTOM, DICTIONARY
+from birdseg_transforms.method import DEFAULT_THRESHOLD
 
 _MAX_TABLE_ROWS = 40
 _MAX_NAMED = 5
@@ -29,12 +30,22 @@ def duration_text(seconds: float) -> str:
     return f"{seconds / length_s:,.1f} {unit}"
 
 
-def totals_text(totals: Mapping[str, Any]) -> str:
+def verdicts_text(counts: Mapping[str, int]) -> str:
+    return f"{counted(counts.get('right', 0), 'right verdict')} and {counts.get('wrong', 0):,} wrong"
+
+
+def totals_text(totals: Mapping[str, Any], models: Sequence[Mapping[str, Any]] = ()) -> str:
+    """Rows that these models keep from a low score up are not called detections."""
+    weak = {model["table"] for model in models if model["threshold"] < DEFAULT_THRESHOLD}
+    segments, phrases, species = (
+        counted(totals[table], f"candidate {noun}" if table in weak else noun)
+        for table, noun in (("segments", "segment"), ("phrases", "phrase"), ("species", "species hit"))
+    )
     return (
         f"{counted(totals['recordings'], 'recording')} ({totals['partial']:,} partial, {totals['failed']:,} failed), "
-        f"{duration_text(totals['audio_s'])}, {counted(totals['segments'], 'segment')}, "
-        f"{counted(totals['notes'], 'note')}, {counted(totals['phrases'], 'phrase')}"
-    ) + f", {counted(totals['species'], 'species hit')}" * bool(totals["species"])
+        f"{duration_text(totals['audio_s'])}, {segments}, "
+        f"{counted(totals['notes'], 'note')}, {phrases}"
+    ) + f", {species}" * bool(totals["species"])
 
 
 def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -60,10 +71,10 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         return
     indexed, lake, elapsed_s = summary["indexed"], summary["lake"], summary["elapsed_s"]
     if indexed["recordings"]:
-        yield f"Indexed {totals_text(indexed)}"
+        yield f"Indexed {totals_text(indexed, summary['models'])}"
         yield f"Took {duration_text(elapsed_s)}, {indexed['audio_s'] / elapsed_s:,.0f} times real time"
     if totals_text(indexed) != totals_text(lake) or not indexed["recordings"]:
-        yield f"The lake holds {totals_text(lake)}"
+        yield f"The lake holds {totals_text(lake, summary['models'])}"
     if summary["updated"]:
         yield f"Gave {counted(summary['updated'], 'earlier recording')} a new time or deployment"
     if summary["unmatched_by_pattern"]:
@@ -107,6 +118,11 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     settings, last_run = status["settings"], status["last_run"]
     yield f"Lake: {printable(status['uri'])}"
     yield f"Holds {totals_text(status['lake'])}"
+    if weak := [f"{count:,} in {table}" for table, count in status["weak_hits"].items() if count]:
+        yield f"Not counted, for a score below {DEFAULT_THRESHOLD}: {', '.join(weak)}"
+    if verdicts := status["verdicts"]:
+        lost = verdicts.get("without_audio", 0)
+        yield f"Holds {verdicts_text(verdicts)}" + f", and {lost:,} on audio that it no longer has" * bool(lost)
     yield from advice_lines(status["lake"], status["models"])
     if last_run:
         yield f"The last whole run ended at {_minute(last_run['finished_at'])} UTC"

@@ -1,4 +1,4 @@
-"""What a lake covers. No detection is read."""
+"""What a lake covers. Detections are read only if weak hits lie among them."""
 
 import re
 from collections import Counter
@@ -16,6 +16,7 @@ from birdseg_transforms.lake.outline import model_counts
 from birdseg_transforms.lake.schemas import Status, Table
 from birdseg_transforms.lake.staging import count_files, others_staged, staged_uris
 from birdseg_transforms.lake.totals import Totals
+from birdseg_transforms.method import DEFAULT_THRESHOLD
 
 _SUMMED = ("recordings", "failed", "audio_s", "segments", "phrases", "species")
 # Problems that differ only in a length or an offset have one cause. Codes, as in "(403)" or "MPEG-4", are kept.
@@ -30,6 +31,11 @@ def status_of(lake: Lake) -> dict[str, Any]:
         coverage_of_models += model_counts(recordings)
         for coverage in _coverage(recordings):
             deployments[coverage["deployment"]] = _merged(deployments.get(coverage["deployment"]), coverage)
+    weak = {table: _weak_hits(lake, table) for table in (Table.SEGMENTS, Table.PHRASES, Table.SPECIES)}
+    for table, counts in weak.items():
+        for name, count in counts.items():
+            deployments[name][table] -= count
+    verdicts = lake.read(Table.VERDICTS, ["recording_id", "verdict"]).to_pylist()
     return {
         "uri": lake.uri,
         "settings": asdict(lake.settings),
@@ -40,7 +46,9 @@ def status_of(lake: Lake) -> dict[str, Any]:
         "staged_by_overwrite": count_files(others_staged(lake)),
         "set_aside": [file.uri for file in files_in(lake.uri, SET_ASIDE).values()],
         "models": models_of(lake, coverage_of_models, totals),
-        "lake": asdict(totals),
+        "lake": asdict(totals) | {table: getattr(totals, table) - own.total() for table, own in weak.items()},
+        "weak_hits": {table: own.total() for table, own in weak.items()},
+        "verdicts": Counter(row["verdict"] if row["recording_id"] else "without_audio" for row in verdicts),
         "deployments": [
             {name: value.isoformat() if isinstance(value, datetime) else value for name, value in one.items()}
             for _, one in sorted(deployments.items())
@@ -51,7 +59,7 @@ def status_of(lake: Lake) -> dict[str, Any]:
 
 def models_of(lake: Lake, coverage: Mapping[str, int], totals: Totals) -> list[dict[str, Any]]:
     """Each model, with the numbers of readable recordings that it has analysed and has still to."""
-    described = ("id", "kind", "name", "format_version", "method", "labels", "threshold", "details")
+    described = ("id", "kind", "table", "name", "format_version", "method", "labels", "threshold", "details")
     return [
         {
             **{name: getattr(model, name) for name in described},
@@ -78,6 +86,15 @@ def problems_of(lake: Lake, where: pc.Expression | None = None) -> list[dict[str
             examples[cause] = min(row, examples.get(cause, row), key=lambda one: one["uri"])
     ranked = sorted(causes, key=lambda cause: (cause[0], -causes[cause], cause))
     return [{"recordings": causes[cause], **examples[cause]} for cause in ranked]
+
+
+def _weak_hits(lake: Lake, table: Table) -> Counter[str]:
+    """By deployment."""
+    counts: Counter[str] = Counter()
+    if any(model.threshold < DEFAULT_THRESHOLD for model in lake.models_of(table)):
+        for rows in lake.scan(table, ["deployment"], pc.field("score") < DEFAULT_THRESHOLD):
+            counts.update({one["values"]: one["counts"] for one in pc.value_counts(rows["deployment"]).to_pylist()})
+    return counts
 
 
 def _coverage(recordings: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -1,26 +1,21 @@
 """The table of verdicts. A verdict follows the audio that was judged, whatever becomes of its recording's row."""
 
-from collections.abc import Collection, Iterator
-from functools import reduce
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.identity import Sighting, content_of, twins
 from birdseg_transforms.lake.journal import Step
 from birdseg_transforms.lake.layout import part_name, part_path, read_if_there
-from birdseg_transforms.lake.outline import is_member
-from birdseg_transforms.lake.parts import read_ledger
+from birdseg_transforms.lake.recordings import recordings_with
 from birdseg_transforms.lake.rows import Row
 from birdseg_transforms.lake.schemas import SCHEMAS, Table
 from birdseg_transforms.storage import join
 
 _PATH = part_path(Table.VERDICTS, part_name(0))
 _ORIGIN = ["recording_id", "uri", "deployment", "fingerprint"]
-_RECORDING_COLUMNS = [*_ORIGIN, "member_fingerprint", "duration_s"]
 
 
 def read_verdicts(lake: Lake) -> pa.Table:
@@ -40,19 +35,6 @@ def read_verdicts(lake: Lake) -> pa.Table:
 def steps_to_store(lake: Lake, verdicts: pa.Table) -> list[Step]:
     data = parquet.encode(SCHEMAS[Table.VERDICTS], [verdicts.combine_chunks()])
     return [] if data == read_if_there(join(lake.uri, _PATH)) else [(_PATH, data)]
-
-
-def recordings_with(lake: Lake, **wanted: Collection[str]) -> Iterator[Row]:
-    """The readable recordings that have any of these values in these columns.
-
-    A member of a container has its own `fingerprint` here, or none if the lake does not know it.
-    """
-    sets = {name: pa.array(list(values), pa.string()) for name, values in wanted.items()}
-    for part in lake.parts():
-        rows = read_ledger(lake, part).recordings.select(_RECORDING_COLUMNS).filter(pc.field("duration_s").is_valid())
-        own = pc.if_else(is_member(rows), rows["member_fingerprint"], rows["fingerprint"])
-        rows = rows.drop_columns(["fingerprint", "member_fingerprint"]).append_column("fingerprint", own)
-        yield from rows.filter(reduce(pc.or_, (pc.is_in(rows[name], sets[name]) for name in sets))).to_pylist()
 
 
 def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:

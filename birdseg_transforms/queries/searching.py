@@ -113,7 +113,7 @@ class Search:
         from birdseg_transforms.queries.verifying import verify
 
         try:
-            hits, losses = verify(candidates, cast("TemplateBank", unpack(self.bank)), self.index.lake.settings.channel)
+            hits, losses = verify(candidates, cast("TemplateBank", unpack(self.bank)), self.index.lake)
         except storage.StorageFault as fault:
             return candidates, [str(fault)] * len(candidates)
         return self._without_rejected(hits), losses

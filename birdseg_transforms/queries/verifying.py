@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.labels.marks import shown
+from birdseg_transforms.lake import Lake
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
 from birdseg_transforms.review.excerpts import Lost, Span, map_excerpts
 
@@ -29,7 +30,7 @@ class Verified(NamedTuple):
     losses: Sequence[str]
 
 
-def verify(hits: pa.Table, bank: TemplateBank, channel: int | None) -> Verified:
+def verify(hits: pa.Table, bank: TemplateBank, lake: Lake) -> Verified:
     """Only the audio around the hits is read. A hit without audio keeps its score."""
     rows = sorted(hits.to_pylist(), key=lambda row: (row["uri"], row["start_s"]))
     spans: list[Span] = []
@@ -56,7 +57,7 @@ def verify(hits: pa.Table, bank: TemplateBank, channel: int | None) -> Verified:
         ]
 
     losses = []
-    for span, own, phrases in zip(spans, members, map_excerpts(spans, detect, channel), strict=True):
+    for span, own, phrases in zip(spans, members, map_excerpts(spans, detect, lake), strict=True):
         if isinstance(phrases, Lost):
             losses += [f"{shown(span.uri)}: {phrases.reason}"] * len(own)
         else:

@@ -3,6 +3,8 @@
 import io
 import posixpath
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,7 @@ import soundfile
 
 from birdseg_transforms import storage
 from birdseg_transforms.audio.sound import Sound
-from birdseg_transforms.labels.marks import shown
+from birdseg_transforms.lake import Lake
 from birdseg_transforms.lake.schemas import UTC_TIME
 from birdseg_transforms.review.excerpts import Lost, Span, map_excerpts
 from birdseg_transforms.review.file_names import FileNames
@@ -26,31 +28,31 @@ _MAX_STEM_LENGTH = 45
 
 
 class ClipWriter:
-    def __init__(self, folder_uri: str, pad_s: float) -> None:
-        self._folder_uri, self._pad_s = folder_uri, pad_s
+    def __init__(self, lake: Lake, folder_uri: str, pad_s: float) -> None:
+        self._lake, self._folder_uri, self._pad_s = lake, folder_uri, pad_s
         self._names = FileNames()
         self.lost_count = 0
-        self.first_loss: str | None = None
+        # The cause, by URI.
+        self.losses: dict[str, str] = {}
 
     def write(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Write a clip for each row, and yield the rows of `CLIP_LIST`."""
-        for table in tables:
-            for rows in table.to_batches(_ROWS_AT_ONCE):
-                yield self._write(rows)
+        rows = (row for table in tables for row in table.to_pylist())
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            yield self._write(some)
 
-    def _write(self, batch: pa.RecordBatch) -> pa.Table:
-        rows = batch.to_pylist()
+    def _write(self, rows: list[dict[str, Any]]) -> pa.Table:
         spans = [Span(row["uri"], max(0, row["start_s"] - self._pad_s), row["end_s"] + self._pad_s) for row in rows]
         paths = [f"{self._names.claim(row['label'], _clip_name(row['uri'], row['start_s']))}.wav" for row in rows]
 
         def save(index: int, sound: Sound) -> None:
             storage.write_bytes(storage.join(self._folder_uri, paths[index]), _as_wav(sound))
 
-        listed = []
-        for row, span, path, loss in zip(rows, spans, paths, map_excerpts(spans, save), strict=True):
+        listed, losses = [], map_excerpts(spans, save, self._lake, all_channels=True)
+        for row, span, path, loss in zip(rows, spans, paths, losses, strict=True):
             if isinstance(loss, Lost):
                 self.lost_count += 1
-                self.first_loss = self.first_loss or f"{shown(span.uri)}: {loss.reason}"
+                self.losses[span.uri] = loss.reason
             else:
                 within = {name: row[name] - span.start_s for name in ("start_s", "end_s")}
                 listed.append({**row, **within, "file": path, "source": span.uri, "source_start_s": row["start_s"]})

@@ -1,25 +1,36 @@
 """Scoring a lake against label files."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms import storage
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import quoted, shown
+from birdseg_transforms.labels.marks import LabelFile, quoted, shown
 from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
-from birdseg_transforms.lake import Lake, Table
+from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.method import RSEC
+from birdseg_transforms.lake.verdicts import read_verdicts
+from birdseg_transforms.method import RSEC, WANTED_PRECISION
+from birdseg_transforms.review.judged_hits import JudgedHits, judged_hits
+from birdseg_transforms.review.judging import merged, verdicts_in
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
-from birdseg_transforms.review.selection import indexed_threshold, named_recordings, recordings_below, working_threshold
+from birdseg_transforms.review.selection import (
+    Selection,
+    indexed_threshold,
+    named_recordings,
+    recordings_below,
+    working_threshold,
+)
 from birdseg_transforms.review.species import species_curves, species_named
+from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.storage import Url
 
 _SWEEP_STEPS = 10
@@ -48,14 +59,17 @@ class Result:
 
 @dataclass(frozen=True)
 class Evaluation:
-    recordings: int
-    duration_s: float
-    labels: int
-    rsec: float
-    segments: Result
-    phrases: Result | None
-    species: Result | None
-    notes: list[str]
+    """The three results come from labels, and `judged` from verdicts."""
+
+    recordings: int = 0
+    duration_s: float = 0
+    labels: int = 0
+    rsec: float = RSEC
+    segments: Result | None = None
+    phrases: Result | None = None
+    species: Result | None = None
+    notes: Sequence[str] = ()
+    judged: JudgedHits | None = None
 
 
 class _Found(NamedTuple):
@@ -68,8 +82,10 @@ class _Found(NamedTuple):
 
 def evaluate(
     lake_url: Url,
-    label_urls: Iterable[Url],
+    label_urls: Iterable[Url] = (),
     *,
+    verdicts: bool = False,
+    precision: float = WANTED_PRECISION,
     audio_url: Url | None = None,
     complete_labels: bool = False,
     threshold: float | None = None,
@@ -77,14 +93,40 @@ def evaluate(
 ) -> Evaluation:
     """Score the recordings that the labels mention, or with `complete_labels` all those of their folders.
 
-    No audio is read. `audio_url` narrows the lake to one folder.
+    Verdicts are held against the hits that they cover. The lake's own count with `verdicts`, or if no file is given.
+    No audio is read. `audio_url` narrows the search for the labels' recordings to one folder.
     """
-    lake, files = Lake.open(lake_url), read_label_files(label_urls)
+    lake, urls = Lake.open(lake_url), list(label_urls)
+    files = read_label_files(others := [url for url in urls if storage.canonical_uri(url) != lake.uri])
+    stored = read_verdicts(lake).to_pylist() if verdicts or not files or len(others) < len(urls) else []
+    judging = [file for file in files if any(mark.verdict for mark in file.marks)]
+    given, notes = verdicts_in(lake, judging) if judging else ([], [])
+    scored = Evaluation()
+    if any(not file.marks or not all(mark.verdict for mark in file.marks) for file in files):
+        scored = _against_labels(lake, files, audio_url, complete_labels, threshold, rsec)
+    known = Verdicts(pa.Table.from_pylist(merged(stored, given), SCHEMAS[Table.VERDICTS]))
+    judged = judged_hits(lake, known, threshold, precision)
+    if not scored.segments and not judged.classes:
+        cause = "no verdict covers a hit" if known else "give label files, or store verdicts with `birdseg judge`"
+        raise BirdsegError(f"there is nothing to score: {cause}")
+    return replace(scored, judged=judged if judged.classes else None, notes=[*scored.notes, *notes, *judged.notes])
+
+
+def _against_labels(
+    lake: Lake,
+    files: Sequence[LabelFile],
+    audio_url: Url | None,
+    complete_labels: bool,
+    threshold: float | None,
+    rsec: float,
+) -> Evaluation:
+    """A recording that only verdicts mention is not marked completely, so it is not scored."""
     root = f"{storage.path_of(storage.canonical_uri(audio_url))}/" if audio_url else ""
     named = named_recordings(lake, wanted_keys(files), root)
     placed = assign(files, Catalogue(named).find, f"in the lake{' below ' + root if root else ''}")
-    neighbours = dict(recordings_below(lake, (root,) if root else _labelled_folders(placed)))
-    chosen = (neighbours if complete_labels else {}) | {uri: named[uri] for uri in placed}
+    marked = {uri: own for uri, own in placed.items() if not own or not all(mark.verdict for _, mark in own)}
+    neighbours = dict(recordings_below(lake, (root,) if root else _labelled_folders(marked)))
+    chosen = (neighbours if complete_labels else {}) | {uri: named[uri] for uri in marked}
     durations_s = {uri: duration_s for uri, duration_s in chosen.items() if duration_s is not None}
     labels = checked_labels({uri: placed.get(uri, []) for uri in durations_s}, durations_s)
     right = [label for own in labels.values() for label in own if not label.wrong]
@@ -153,7 +195,7 @@ def _found(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[st
     columns = [name for name in _Found._fields if name != "label" or table is not Table.SEGMENTS]
     own = pc.field("uri").isin(list(uris))
     holding = (part for part in lake.parts() if any(lake.scan(Table.RECORDINGS, ["uri"], own, parts=[part])))
-    batches = lake.scan(table, columns, own, parts=holding)
+    batches = Selection(table, uris=list(uris)).scan(lake, columns, list(holding), in_order=True)
     rows = (_Found(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     remaining = set(uris)
     for uri, found in groupby(rows, attrgetter("uri")):
@@ -176,9 +218,7 @@ def _coverage_notes(
             f"Recordings in the same folders that no label mentions, and that were not scored: {unmentioned:,}. "
             "If they hold nothing to mark, add --complete-labels."
         )
-    if any(label.wrong for own in labels.values() for label in own):
-        yield "Verdicts cover only the hits that were reviewed, yet a detection that no label marks counts as wrong."
-    elif not complete:
+    if not complete:
         yield "A detection that no label marks counts as wrong, so precision needs every occurrence to be marked."
 
 

@@ -2,6 +2,9 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +13,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.review.calibration import CONFIDENCE, Estimate
 from birdseg_transforms.review.evaluation import Evaluation, Result
+from birdseg_transforms.review.judged_hits import JudgedClass, JudgedHits
 from birdseg_transforms.review.metrics import FRAME_S, Scores, best_threshold, mean_eer, mean_scores
 from birdseg_transforms.text import one_line
 
@@ -35,11 +41,21 @@ def as_json(evaluation: Evaluation) -> dict[str, Any]:
         "recordings": evaluation.recordings,
         "duration_s": evaluation.duration_s,
         "labels": evaluation.labels,
-        "segments": {"frame_s": FRAME_S, **_summary(evaluation.segments)},
+        "segments": evaluation.segments and {"frame_s": FRAME_S, **_summary(evaluation.segments)},
         "phrases": phrases and {"rsec": evaluation.rsec, **_by_class(phrases)},
         "species": evaluation.species and _by_class(evaluation.species),
+        "verdicts": evaluation.judged and _verdicts(evaluation.judged),
         "notes": evaluation.notes,
     }
+
+
+def _verdicts(judged: JudgedHits) -> dict[str, Any]:
+    def cells(one: JudgedClass) -> dict[str, Any]:
+        values = asdict(one) | {"precision": one.precision}
+        return {name: value._asdict() if isinstance(value, Estimate) else value for name, value in values.items()}
+
+    classes = list(map(cells, judged.classes))
+    return {"wanted_precision": judged.wanted_precision, "confidence": CONFIDENCE, "classes": classes}
 
 
 def _by_class(result: Result) -> dict[str, Any]:
@@ -73,21 +89,44 @@ def _classes(result: Result) -> list[dict[str, Any]]:
 
 
 def as_tables(evaluation: Evaluation) -> Iterator[RenderableType]:
-    yield Text(
-        f"Labels: {evaluation.labels:,}   Recordings: {evaluation.recordings:,}   "
-        f"Audio: {evaluation.duration_s / 60:,.1f} min\n"
-    )
-    yield from _sweep_table(f"Segments, over frames of {FRAME_S * 1000:g} ms", evaluation.segments)
+    if evaluation.segments:
+        yield Text(
+            f"Labels: {evaluation.labels:,}   Recordings: {evaluation.recordings:,}   "
+            f"Audio: {evaluation.duration_s / 60:,.1f} min\n"
+        )
+        yield from _sweep_table(f"Segments, over frames of {FRAME_S * 1000:g} ms", evaluation.segments)
     if phrases := evaluation.phrases:
         yield from _class_tables(phrases, f"RSEC {evaluation.rsec:g}", "Labels")
     if evaluation.species:
         yield from _class_tables(evaluation.species, "over windows", "Windows")
+    if evaluation.judged:
+        yield from _verdict_tables(evaluation.judged)
     notes = Table.grid(padding=(0, 1))
     notes.add_column()
     notes.add_column(overflow="fold")
     for note in evaluation.notes:
         notes.add_row("-", Text(note))
     yield notes
+
+
+def _verdict_tables(judged: JudgedHits) -> Iterator[RenderableType]:
+    for (name, threshold), classes in groupby(judged.classes, attrgetter("table", "threshold")):
+        yield Text(f"{name.title()}, by verdicts. The ranges hold the truth {CONFIDENCE:.0%} of the time", "bold")
+        estimates = (
+            f"Precision of all\nhits from {threshold:g}",
+            f"Threshold for\nprecision {judged.wanted_precision:g}",
+        )
+        table = _table("Class", "Right", "Wrong", "Precision\nof these", *estimates)
+        for one in classes:
+            counts = f"{one.right:,}", f"{one.wrong:,}", f"{one.precision:.3f}"
+            table.add_row(
+                Text(one_line(one.label)), *counts, _range(one.estimated_precision), _range(one.wanted_threshold)
+            )
+        yield table
+
+
+def _range(estimate: Estimate | None) -> str:
+    return "{} ({}-{})".format(*("none" if one is None else f"{one:.2f}" for one in estimate)) if estimate else "-"
 
 
 def _class_tables(result: Result, how: str, unit: str) -> Iterator[RenderableType]:
@@ -123,6 +162,8 @@ def _table(first: str, *others: str) -> Table:
 
 
 def as_figure(evaluation: Evaluation, image_format: str) -> bytes:
+    if not evaluation.segments:
+        raise BirdsegError("--plot draws sweeps of precision and recall, which need labels and not only verdicts")
     # Importing matplotlib takes longer than most evaluations.
     from matplotlib.figure import Figure
 

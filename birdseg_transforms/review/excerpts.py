@@ -10,6 +10,9 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.decoding import UnreadableAudio, open_audio
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.labels.recordings import EXCERPT_BLOCK_BYTES
+from birdseg_transforms.lake import Lake
+from birdseg_transforms.lake.identity import Fingerprint, content_of
+from birdseg_transforms.lake.recordings import recordings_with
 from birdseg_transforms.storage.containers import DamagedContainer, Opener, members
 from birdseg_transforms.storage.uris import container_of
 
@@ -32,9 +35,11 @@ class Lost(NamedTuple):
 
 
 def map_excerpts(
-    spans: Sequence[Span], use: Callable[[int, Sound], Result], channel: int | None = None
+    spans: Sequence[Span], use: Callable[[int, Sound], Result], lake: Lake, *, all_channels: bool = False
 ) -> list[Result | Lost]:
-    """`use(index, sound)` for each span. A recording that is gone or damaged loses only its own spans."""
+    """`use(index, sound)` for each span. A recording that is gone, damaged or replaced loses only its own spans."""
+    channel = None if all_channels else lake.settings.channel
+    indexed = {row["uri"]: row["fingerprint"] for row in recordings_with(lake, uri={span.uri for span in spans})}
     by_file: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index in sorted(range(len(spans)), key=spans.__getitem__):
         by_file[container_of(spans[index].uri)][spans[index].uri].append(index)
@@ -46,10 +51,14 @@ def map_excerpts(
 
     def read_recording(uri: str, opener: Opener, indices: list[int]) -> None:
         try:
-            with opener() as file, open_audio(file, storage.file_name(uri), channel=channel) as audio:
-                for index in indices:
-                    sound = audio.excerpt(spans[index].start_s, spans[index].end_s)
-                    results[index] = use(index, sound) if len(sound.samples) else Lost("it has become shorter")
+            with opener() as file:
+                if indexed.get(uri) and content_of(Fingerprint(file).finish()) != content_of(indexed[uri]):
+                    raise UnreadableAudio("it has changed since it was indexed")
+                file.seek(0)
+                with open_audio(file, storage.file_name(uri), channel=channel) as audio:
+                    for index in indices:
+                        sound = audio.excerpt(spans[index].start_s, spans[index].end_s)
+                        results[index] = use(index, sound) if len(sound.samples) else Lost("it has become shorter")
         except UnreadableAudio as error:
             lose(indices, error)
 

@@ -1,9 +1,10 @@
 """Streaming detections out of a lake as label files or clips."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 
 import pyarrow as pa
@@ -16,9 +17,11 @@ from birdseg_transforms.labels import writing
 from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.review.clips import CLIP_LIST, ClipWriter
+from birdseg_transforms.review.detections import Detections
 from birdseg_transforms.review.excerpts import run_overlapped
 from birdseg_transforms.review.export_options import ExportFormat, Grouping
 from birdseg_transforms.review.file_names import FileNames, common_folder
+from birdseg_transforms.review.places import places_of
 from birdseg_transforms.review.selection import Leaders, Selection, require_outside_tables
 from birdseg_transforms.storage import Url
 
@@ -28,8 +31,10 @@ _ENDINGS = {
     ExportFormat.AUDACITY: ".{table}.labels.txt",
     ExportFormat.CSV: "/{table}.csv",
     ExportFormat.CLIPS: f"/{CLIP_LIST_NAME}",
+    ExportFormat.HISTORY: "/{table}.history.csv",
 }
 _ROWS_AT_ONCE = 1 << 15
+_NAMED_LOSSES = 20
 
 
 @dataclass
@@ -40,8 +45,7 @@ class Exported:
 
 
 def export(
-    lake: Lake,
-    selection: Selection,
+    detections: Detections,
     export_format: ExportFormat,
     output_url: Url,
     *,
@@ -51,34 +55,59 @@ def export(
     overwrite: bool = False,
 ) -> Exported:
     """Write the selected rows, or the `top` of each class or deployment, into a folder."""
-    folder = storage.canonical_uri(output_url)
-    ending = _ENDINGS[export_format].format(table=selection.table)
-    _check_folder(folder, ending, lake, overwrite)
+    lake, selection = detections.lake, detections.selection
+    folder, ending = checked_output(lake, selection.table, export_format, output_url, overwrite=overwrite)
     is_listing = export_format in (ExportFormat.CSV, ExportFormat.CLIPS)
     columns = list(dict.fromkeys([*_LABEL_COLUMNS, *(SCHEMAS[selection.table].names if is_listing else ())]))
-    tables = selection.scan(lake, columns)
+    tables = detections.scan(columns)
     if top is not None:
         tables = _top_rows(tables, top, per)
     if export_format is ExportFormat.CSV:
-        exported = _export_csv(tables, columns, folder + ending)
+        exported = _export_csv(tables, [*columns, *["verdict"] * bool(detections.verdicts)], folder + ending)
     elif export_format is ExportFormat.CLIPS:
-        exported = _export_clips(tables, folder, folder + ending, pad_s)
+        exported = _export_clips(lake, tables, folder, folder + ending, pad_s)
     elif export_format is ExportFormat.RAVEN:
         table = partial(writing.raven_table, channel=lake.settings.channel or 1)
         exported = _export_each(lake, map(_with_file_names, tables), writing.raven_lines, table, folder, ending)
     else:
         exported = _export_each(lake, tables, writing.audacity_lines, writing.audacity_track, folder, ending)
-    if (selection.since or selection.until) and (untimed := _untimed_recordings(lake)):
-        exported.notes.append(f"Recordings left out because their time in UTC is not known: {untimed:,}.")
+    exported.notes += [*detections.notes(), *_untimed_notes(lake, selection)]
     return exported
 
 
-def _check_folder(folder: str, ending: str, lake: Lake, overwrite: bool) -> None:
+def export_recordings(lake: Lake, selection: Selection, output_url: Url, *, overwrite: bool = False) -> Exported:
+    """Write `recordings.csv`, with each one's site. A list is written as JSON."""
+    folder, ending = checked_output(lake, Table.RECORDINGS, ExportFormat.CSV, output_url, overwrite=overwrite)
+    schema, places = SCHEMAS[Table.RECORDINGS], places_of(lake)
+
+    def cells(rows: pa.Table) -> pa.Table:
+        columns = {name: _as_cells(rows[name]) for name in schema.names}
+        return pa.table(columns | {"site": [places[name].site for name in rows["deployment"].to_pylist()]})
+
+    with storage.open_for_writing(folder + ending) as file:
+        count = writing.write_csv(file, [*schema.names, "site"], map(cells, selection.scan(lake, schema.names)))
+    return Exported(count, 1, _untimed_notes(lake, selection))
+
+
+def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    if pa.types.is_list(column.type):
+        return pa.array(
+            [(one and json.dumps(one, ensure_ascii=False)) or None for one in column.to_pylist()], pa.string()
+        )
+    return column.cast(pa.string()) if column.type == pa.timestamp("us") else column
+
+
+def checked_output(
+    lake: Lake, table: Table, export_format: ExportFormat, output_url: Url, *, overwrite: bool
+) -> tuple[str, str]:
+    """The folder's URI, and how the names of this kind of export end."""
+    folder, ending = storage.canonical_uri(output_url), _ENDINGS[export_format].format(table=table)
     require_outside_tables(folder, lake.uri)
     # People correct exported labels in place.
     files = () if overwrite else storage.list_files(folder)
     if earlier := next((file.uri for file in files if file.uri.endswith(ending)), None):
         raise BirdsegError(f"{shown(earlier)} is from an earlier export: choose another folder, or add --overwrite")
+    return folder, ending
 
 
 def _top_rows(tables: Iterable[pa.Table], count: int, per: Grouping) -> Iterator[pa.Table]:
@@ -91,17 +120,20 @@ def _top_rows(tables: Iterable[pa.Table], count: int, per: Grouping) -> Iterator
 
 def _export_csv(tables: Iterable[pa.Table], columns: list[str], uri: str) -> Exported:
     names = ["file", *columns[1:]]
+    renamed = (rows.select(columns).rename_columns(names) for rows in tables)
     with storage.open_for_writing(uri) as file:
-        return Exported(writing.write_csv(file, names, (rows.rename_columns(names) for rows in tables)), files=1)
+        return Exported(writing.write_csv(file, names, renamed), files=1)
 
 
-def _export_clips(tables: Iterable[pa.Table], folder: str, list_uri: str, pad_s: float) -> Exported:
-    clips = ClipWriter(folder, pad_s)
+def _export_clips(lake: Lake, tables: Iterable[pa.Table], folder: str, list_uri: str, pad_s: float) -> Exported:
+    clips = ClipWriter(lake, folder, pad_s)
     with storage.open_for_writing(list_uri) as file:
         count = writing.write_csv(file, CLIP_LIST.names, clips.write(tables))
-        if clips.lost_count and not count:
-            raise BirdsegError(f"no clip could be read, starting with {clips.first_loss}")
-    notes = [f"Clips that could not be read: {clips.lost_count:,}, such as from {clips.first_loss}."]
+        losses = [f"{shown(uri)}: {cause}" for uri, cause in islice(clips.losses.items(), _NAMED_LOSSES)]
+        if losses and not count:
+            raise BirdsegError(f"no clip could be read, starting with {losses[0]}")
+    notes = [f"Clips that could not be read: {clips.lost_count:,}, from {len(clips.losses):,} of the recordings:"]
+    notes += [f"  {loss}" for loss in losses] + ["  and others"] * (len(losses) < len(clips.losses))
     return Exported(count, count + 1, notes if clips.lost_count else [])
 
 
@@ -141,6 +173,9 @@ def _with_file_names(rows: pa.Table) -> pa.Table:
     return rows.append_column("file", names.take(uris.indices))
 
 
-def _untimed_recordings(lake: Lake) -> int:
+def _untimed_notes(lake: Lake, selection: Selection) -> list[str]:
+    if not (selection.since or selection.until):
+        return []
     untimed = pc.field("start_time").is_null() & pc.field("duration_s").is_valid()
-    return sum(map(len, lake.scan(Table.RECORDINGS, ["duration_s"], untimed)))
+    count = sum(map(len, lake.scan(Table.RECORDINGS, ["duration_s"], untimed)))
+    return [f"Recordings left out because their time in UTC is not known: {count:,}."] * bool(count)

@@ -12,12 +12,27 @@ class ExportFormat(StrEnum):
     AUDACITY = "audacity"
     CSV = "csv"
     CLIPS = "clips"
+    HISTORY = "history"
 
 
-class DetectionTable(StrEnum):
+class ExportTable(StrEnum):
     SEGMENTS = "segments"
     PHRASES = "phrases"
     SPECIES = "species"
+    RECORDINGS = "recordings"
+
+
+class Keep(StrEnum):
+    """What verdicts do to an export."""
+
+    UNREJECTED = "unrejected"
+    CONFIRMED = "confirmed"
+    ALL = "all"
+
+
+class Occasion(StrEnum):
+    DAY = "day"
+    WEEK = "week"
 
 
 class Grouping(StrEnum):

@@ -5,9 +5,9 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from functools import reduce
-from itertools import product
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import quoted, shown
 from birdseg_transforms.labels.matching import name_key
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
+from birdseg_transforms.lake.catalog import places_in
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
 from birdseg_transforms.storage import file_name, join, path_of
@@ -40,18 +41,29 @@ class Selection:
     max_score: float | None = None
     since: datetime | None = None
     until: datetime | None = None
+    uris: Sequence[str] = ()
 
-    def scan(self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None) -> Iterator[pa.Table]:
+    def scan(
+        self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None, *, in_order: bool = False
+    ) -> Iterator[pa.Table]:
         """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column, and species get a band.
 
-        Phrases come with the candidates that reach `min_score`, each part's after its phrases.
+        Phrases come with the candidates that reach `min_score`. With `in_order`, a recording's rows then still
+        follow one another in order of time.
         """
-        stored = [name for name in columns if name in SCHEMAS[self.table].names]
         with_candidates = self.table is Table.PHRASES and (self.min_score or 0) < lake.settings.phrase_threshold
         tables = [self.table, *[Table.CANDIDATES] * with_candidates]
-        sources = product(lake.parts() if parts is None else parts, tables)
-        for batch in (batch for part, one in sources for batch in lake.scan(one, stored, self.where, parts=[part])):
-            if len(rows := pa.table(batch)):
+        needed = {*columns, *(("recording_id", "start_s") if in_order else ())}
+        stored = [name for name in SCHEMAS[self.table].names if name in needed]
+
+        def rows_of(part: Part) -> Iterator[pa.Table]:
+            streams = [filter(len, map(pa.table, lake.scan(one, stored, self.where, parts=[part]))) for one in tables]
+            if not (in_order and with_candidates):
+                return chain(*streams)
+            return _interleaved(streams, lake.read(Table.RECORDINGS, ["recording_id"], parts=[part])["recording_id"])
+
+        for part in lake.parts() if parts is None else parts:
+            for rows in rows_of(part):
                 if "label" in columns and self.table is Table.SEGMENTS:
                     rows = rows.append_column("label", pa.repeat(SEGMENT_LABEL, len(rows)))
                 for name in _SPECIES_BAND.keys() & columns if self.table is Table.SPECIES else ():
@@ -67,9 +79,22 @@ class Selection:
             (operator.lt, "start_time", self.until and self.until.astimezone(UTC)),
         ]
         tests = [compare(pc.field(name), bound) for compare, name, bound in bounds if bound is not None]
-        for name, values in (("label", self.labels), ("deployment", self.deployments)):
+        for name, values in (("label", self.labels), ("deployment", self.deployments), ("uri", self.uris)):
             tests += [pc.field(name).isin(list(values))] if values else []
         return reduce(operator.and_, tests) if tests else None
+
+
+def _interleaved(streams: Sequence[Iterator[pa.Table]], recording_ids: pa.ChunkedArray) -> Iterator[pa.Table]:
+    """Merges streams that each go through these recordings in turn. It holds about one table of each."""
+    ids, reached, held = recording_ids.combine_chunks(), [-1] * len(streams), list[pa.Table]()
+    while min(reached) < len(ids):
+        behind = reached.index(min(reached))
+        if (rows := next(streams[behind], None)) is not None:
+            held.append(rows.append_column("place", pa.array(places_in(rows["recording_id"], ids))))
+        reached[behind] = len(ids) if rows is None else held[-1]["place"][-1].as_py()
+        if held and len(ready := (waiting := pa.concat_tables(held)).filter(pc.field("place") < min(reached))):
+            held = [waiting.filter(pc.field("place") >= min(reached))]
+            yield ready.sort_by([("place", "ascending"), ("start_s", "ascending")])
 
 
 class Leaders:
@@ -177,18 +202,23 @@ def time_bounds(
 ) -> tuple[datetime | None, datetime | None]:
     """In UTC. A time that states no offset is in `timezone`, or else in the lake's."""
     zone = parse_zone(timezone or lake.settings.timezone or "UTC")
-    first = _parse_time(str(since), zone) if since else None
-    end = _parse_time(str(until), zone, end_of_day=True) if until else None
+    first, end = (one and one.replace(tzinfo=one.tzinfo or zone).astimezone(UTC) for one in typed_bounds(since, until))
     if first and end and first >= end:
         raise BirdsegError(f"--since {since} is not before --until {until}")
     return first, end
 
 
-def _parse_time(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
+def typed_bounds(since: datetime | str | None, until: datetime | str | None) -> tuple[datetime | None, datetime | None]:
+    """With an offset only if one was typed. A date as `until` means the end of that day."""
+    return _parse_time(str(since)) if since else None, _parse_time(str(until), end_of_day=True) if until else None
+
+
+def _parse_time(text: str, *, end_of_day: bool = False) -> datetime:
     try:
         time = datetime.fromisoformat(text.strip())
-        time += timedelta(days=end_of_day and len(text.strip()) <= _DATE_LENGTH)
-        return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
+        if not MINYEAR < time.year < MAXYEAR:
+            raise OverflowError
+        return time + timedelta(days=end_of_day and len(text.strip()) <= _DATE_LENGTH)
     except (ValueError, OverflowError):
         raise BirdsegError(f"{quoted(text)} is not a time such as 2026-05-01 or 2026-05-01T06:30") from None
 

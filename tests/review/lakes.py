@@ -46,12 +46,12 @@ def entry(uri, *, segments=(), phrases=(), clock=None, offset_h=None, **columns)
     }
 
 
-def made_up_lake(folder, entries, bank=None, *, threshold=0):
+def made_up_lake(folder, entries, bank=None, *, threshold=0, **catalog):
     """Two recordings go into each part, and their rows into row groups of three."""
     files = [Packed.built_in("adaptive"), *([Packed.of(bank, TEMPLATE_BANK)] if bank else [])]
     models = [replace(describe(file), threshold=threshold) for file in files]
     settings = LakeSettings(segment_threshold=threshold, phrase_threshold=threshold)
-    lake = Lake(storage.canonical_uri(folder), settings, NOW, NOW).with_models(models)
+    lake = Lake(storage.canonical_uri(folder), settings, NOW, NOW, **catalog).with_models(models)
     storage.write_bytes(storage.join(folder, CATALOG), lake.to_bytes())
     if bank:
         bank.save(lake.model_file(bank.id))

@@ -54,13 +54,15 @@ def test_exported_labels_read_back_the_same(birdseg, survey, tmp_path, kind, tab
 @pytest.mark.parametrize(
     ("options", "starts_s"),
     [
-        ("", [1, 3, 5, 7, 9]),
+        ("", [1, 5, 7, 9]),
+        ("--min-score 0", [1, 3, 5, 7, 9]),
+        ("--max-score 0.45", [3]),
         ("--table segments", [11]),
         ("--label Wren", [1, 5, 7]),
         ("--min-score 0.6 --max-score 0.8", [5, 7, 9]),
         ("--deployment south", [7, 9]),
         ("--since 2026-05-02", [5]),
-        ("--until 2026-05-01", [1, 3]),
+        ("--until 2026-05-01 --min-score 0.1", [1, 3]),
         ("--until 2026-05-01T04:00:02", [1]),
         ("--until 2026-05-01T06:00:02 --timezone Europe/Madrid", [1]),
         ("--top 1", [1, 9]),

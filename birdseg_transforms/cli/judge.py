@@ -1,0 +1,24 @@
+"""`birdseg judge`"""
+
+from typing import Annotated
+
+import typer
+
+from birdseg_transforms.cli.options import not_empty
+from birdseg_transforms.cli.summaries import counted, printable, verdicts_text
+
+
+def judge(
+    lake: Annotated[str, typer.Argument(help="The lake whose hits were judged.")],
+    verdicts: Annotated[
+        list[str], typer.Argument(callback=not_empty, help="Files that the report saved, or label files with verdicts.")
+    ],
+) -> None:
+    """Store verdicts in a lake, for `report`, `train`, `search`, `evaluate` and `export`."""
+    from birdseg_transforms.review import judging
+
+    done = judging.judge(lake, verdicts)
+    overruled = f", in place of {done.overruled:,} earlier" * bool(done.overruled)
+    rest = f". The other {done.given - done.added:,} were known or overruled" * (done.given > done.added)
+    print(f"Stored {counted(done.added, 'new verdict')}{overruled}{rest}")
+    print(f"The lake holds {verdicts_text(done.held)}", *map(printable, done.notes), sep="\n")

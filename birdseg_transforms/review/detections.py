@@ -1,0 +1,78 @@
+"""Which hits count as detections: those that reach the threshold or were confirmed, and were not rejected."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.lake import Lake
+from birdseg_transforms.lake.catalog import rows_where
+from birdseg_transforms.lake.layout import Part
+from birdseg_transforms.review.export_options import Keep
+from birdseg_transforms.review.selection import Selection, indexed_threshold, working_threshold
+from birdseg_transforms.review.verdicts import Verdicts
+from birdseg_transforms.verdict import Verdict
+
+_JUDGED_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
+
+
+class Detections:
+    """A selection without a bound on the score begins at the usual threshold. A confirmed hit may score below it."""
+
+    def __init__(self, lake: Lake, selection: Selection, keep: Keep = Keep.UNREJECTED) -> None:
+        self.lake, self.selection, self.keep = lake, selection, keep
+        self.verdicts = Verdicts.of(lake)
+        if keep is Keep.CONFIRMED and not self.verdicts:
+            raise BirdsegError("the lake has no verdicts, so no hit is confirmed: `birdseg judge` stores them")
+        only_capped = selection.min_score is None and selection.max_score is not None
+        self.threshold = working_threshold(lake, selection.table, 0 if only_capped else selection.min_score)
+        self._counts: Counter[str] = Counter()
+
+    def scan(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The detections, by recording and time. They also have the column `verdict`."""
+        for hits in self.hits(columns, in_order=True):
+            if len(rows := rows_where(hits, self.counted(hits))):
+                yield rows
+
+    def hits(
+        self, columns: Sequence[str], parts: Sequence[Part] | None = None, *, in_order: bool = False
+    ) -> Iterator[pa.Table]:
+        """The same, before verdicts have taken any away."""
+        columns = list(dict.fromkeys([*columns, *_JUDGED_COLUMNS]))
+        may_confirm = self.keep is not Keep.ALL and bool(self.verdicts) and self.selection.min_score is None
+        # Weak rows of the table itself are read in order to count them.
+        stored_from = max((model.threshold for model in self.lake.models_of(self.selection.table)), default=0)
+        read = replace(self.selection, min_score=None if may_confirm else min(self.threshold, stored_from))
+        for rows in read.scan(self.lake, columns, parts, in_order=in_order):
+            rows = rows.append_column("verdict", self.verdicts.on(rows))
+            scores = rows["score"].to_numpy()
+            reached = (scores >= self.threshold) | (may_confirm & judged(rows, Verdict.RIGHT))
+            self._counts["weak"] += int((~reached & (scores >= stored_from)).sum())
+            if reached.any():
+                yield rows_where(rows, reached)
+
+    def counted(self, hits: pa.Table) -> NDArray[np.bool_]:
+        right, wrong = judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)
+        self._counts.update(right=int(right.sum()), wrong=int(wrong.sum()), unjudged=int((~right & ~wrong).sum()))
+        return {Keep.ALL: np.ones_like(right), Keep.UNREJECTED: ~wrong, Keep.CONFIRMED: right}[self.keep]
+
+    def notes(self) -> Iterator[str]:
+        """On what was read so far."""
+        counts, lowest = self._counts, indexed_threshold(self.lake, self.selection.table)
+        if self.selection.min_score is None and counts["weak"]:
+            yield f"Left out for a score below {self.threshold:g}: {counts['weak']:,}. --min-score sets another cut."
+        if self.selection.min_score is not None and self.selection.min_score < lowest:
+            yield f"The lake holds no hits that score below {lowest:g}."
+        if counts["right"] or counts["wrong"]:
+            kept = {Keep.ALL: "All", Keep.UNREJECTED: "All but the rejected", Keep.CONFIRMED: "Only the confirmed"}
+            tally = f"Confirmed: {counts['right']:,}. Rejected: {counts['wrong']:,}."
+            yield f"{tally} Not judged: {counts['unjudged']:,}. {kept[self.keep]} count; --keep changes that."
+
+
+def judged(hits: pa.Table, verdict: Verdict) -> NDArray[np.bool_]:
+    return np.asarray(pc.equal(hits["verdict"], verdict.value).fill_null(False))
