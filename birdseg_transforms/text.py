@@ -1,14 +1,21 @@
 """Text files as people save them."""
 
+import csv
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import charset_normalizer
 
 from birdseg_transforms.errors import BirdsegError
 
-DELIMITERS = "\t,;|"
+# Commas come last: they may be decimal marks.
+DELIMITERS = "\t;|,"
+_MAX_SAMPLE_LENGTH = 20_000
+_TOTAL = re.compile(r"(grand |sub-?|\S+\.\w+ )?(totals?|sum|mean|average)( ?\(.*\))?:?", re.IGNORECASE)
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*\u202a-\u202e\u2066-\u2069]|^[. ]|[. ]$')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_MAX_NAME_BYTES = 200
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _INVISIBLE_CHARACTERS = re.compile(r"[\u200b\ufeff]")
 
@@ -23,6 +30,24 @@ def decode_text(data: bytes, source: str) -> str:
     if decoded is None:
         raise NotTextError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     return re.sub(r"\r+\n?", "\n", str(decoded)).strip("\ufeff\x1a\0")
+
+
+def splittings(lines: Sequence[str]) -> Iterator[tuple[str, list[list[str]]]]:
+    """Each delimiter, the likeliest first, and the cells that it makes of each line. A reader picks what it knows."""
+    for delimiter in DELIMITERS:
+        rows = (csv.reader([line[:_MAX_SAMPLE_LENGTH]], delimiter=delimiter, skipinitialspace=True) for line in lines)
+        yield delimiter, [[cell.strip() for cell in next(row, [])] for row in rows]
+
+
+def is_total(cell: str) -> bool:
+    """Whether it names a row that sums up others."""
+    return bool(_TOTAL.fullmatch(cell))
+
+
+def safe_name(text: str) -> str:
+    """A file name that any system allows."""
+    name = _UNSAFE.sub("_", text.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore"))
+    return f"_{name}" if not name or _WINDOWS_DEVICE.match(name) else name
 
 
 def one_line(text: str) -> str:

@@ -1,20 +1,19 @@
-"""The CSV file of `--deployments`."""
+"""The CSV file or workbook of `--deployments`."""
 
-import csv
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, is_missing, split_rows, unguarded
+from birdseg_transforms.labels.cells import Numbers, Row, find_table, is_missing, unguarded
 from birdseg_transforms.labels.marks import LineError, quoted, shown
+from birdseg_transforms.labels.workbooks import is_workbook, read_sheets
 from birdseg_transforms.lake.deployments import name_parts
 from birdseg_transforms.storage import Url, read_bytes, stat
-from birdseg_transforms.text import DELIMITERS, decode_text, one_line
+from birdseg_transforms.text import decode_text, one_line
 
 MAX_BYTES = 4 << 20
-_MAX_HEADER_LENGTH = 20_000
 # For each column, the headings that may hold it, best first, in lower case and with letters only.
 _HEADINGS = {
     "deployment": "deployment deploymentid deploymentname deployments folder directory path site sitename siteid",
@@ -26,7 +25,7 @@ _HEADINGS = {
 # The limit in degrees, and the letters of the two hemispheres.
 _AXES = {"latitude": (90, "N", "S"), "longitude": (180, "E", "W")}
 _ANGLE = re.compile(r"([A-Z]?)\s*(.+?)\s*[°º]?\s*([A-Z]?)", re.IGNORECASE)
-_NO_ENTRY = re.compile(r"# .*|```|total:?", re.IGNORECASE)
+_NO_ENTRY = re.compile(r"# .*|```|(grand )?total:?", re.IGNORECASE)
 _HOURS = re.compile(r"[-+]?\d{1,2}([.,](0|5|75))?")
 
 
@@ -34,39 +33,39 @@ def read_deployments(url: Url) -> list[dict[str, Any]]:
     """Each line's deployment, site, zone and coordinates, and the user's own columns as text."""
     if stat(url).size_bytes > MAX_BYTES:
         raise BirdsegError(f"{shown(str(url))} is over {MAX_BYTES >> 20} MiB, the limit for a list of deployments")
+    data, source = read_bytes(url), shown(str(url))
+    texts = [sheet.text for sheet in read_sheets(data, source)] if is_workbook(data) else [decode_text(data, source)]
     try:
-        header, rows = _table(decode_text(read_bytes(url), shown(str(url))))
-        return _entries(header, rows)
+        return _entries(*_table(texts))
     except LineError as error:
-        raise BirdsegError(f"{shown(str(url))}, {error}") from None
+        raise BirdsegError(f"{source}, {error}") from None
 
 
-def _table(text: str) -> tuple[Row, list[Row]]:
-    lines = text.split("\n", MAX_TITLE_LINES)
-    headers = [
-        (Row(number, [one_line(title) for title in titles]), delimiter)
-        for number, line in enumerate(lines[:MAX_TITLE_LINES], 1)
-        for delimiter in DELIMITERS
-        for titles in csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=delimiter, skipinitialspace=True)
-    ]
-    if not (usable := [one for one in headers if "deployment" in _columns(one[0])]):
+def _table(texts: Iterable[str]) -> tuple[Row, list[Row]]:
+    """Of several sheets, the one whose header names most of the known columns."""
+    if not (tables := [table for text in texts if (table := find_table(text, _known_columns))]):
         raise LineError(1, "no header names a column 'deployment'. It holds each deployment's name or folder")
-    header, delimiter = max(usable, key=lambda one: len({*_columns(one[0]).values()}))
-    rows = split_rows("\n".join(lines[header.line :]), delimiter, header.line + 1)
+    first, *rows = max(tables, key=lambda table: _known_columns(table.rows[0].cells)).rows
+    header = Row(first.line, list(map(one_line, first.cells)))
     is_data = (
         row for row in rows if not _NO_ENTRY.fullmatch(row.cells[0]) and list(map(one_line, row.cells)) != header.cells
     )
     return header, list(is_data)
 
 
-def _columns(header: Row) -> dict[str, int]:
-    keys = [re.sub(r"\(.*\)|[\W_]", "", title.lower()) for title in header.cells]
+def _known_columns(titles: list[str], _delimiter: str = "") -> int:
+    columns = _columns(titles)
+    return len({*columns.values()}) if "deployment" in columns else 0
+
+
+def _columns(titles: list[str]) -> dict[str, int]:
+    keys = [re.sub(r"\(.*\)|[\W_]", "", title.lower()) for title in titles]
     found = {name: [keys.index(one) for one in headings.split() if one in keys] for name, headings in _HEADINGS.items()}
     return {name: columns[0] for name, columns in found.items() if columns}
 
 
 def _entries(header: Row, rows: list[Row]) -> list[dict[str, Any]]:
-    columns = _columns(header)
+    columns = _columns(header.cells)
     own = _own_columns(header, rows, columns.values())
     numbers = Numbers(row.cell(columns.get(axis)) for row in rows for axis in _AXES)
     entries: dict[tuple[str, ...], dict[str, Any]] = {}

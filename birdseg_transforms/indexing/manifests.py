@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import StoredFile, Unavailable, file_name, is_folder, join, read_bytes
-from birdseg_transforms.text import DELIMITERS, decode_text
+from birdseg_transforms.text import decode_text, is_total, splittings
 
 MANIFEST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list", ".manifest")
 MAX_MANIFEST_BYTES = 1 << 30
@@ -48,18 +48,18 @@ def read_manifest(file: StoredFile, names_audio: Callable[[str], bool]) -> Itera
 
     sample, spreadsheet = lines[:_SAMPLE_LINES], name.lower().endswith("sv")
     try:
-        if any(names_audio(cell) for one in (None, *DELIMITERS) for row in _rows(sample, one) for cell in row):
+        if any(names_audio(cell) for rows in _readings(sample).values() for row in rows for cell in row):
             delimiter, column = _layout(sample, names_audio, spreadsheet=spreadsheet)
         else:
             delimiter, column = _layout(sample[:_SAMPLE_FOLDERS], names_folder, spreadsheet=spreadsheet)
-        entries = ("".join(cells[column : column + 1]) for cells in _rows(lines, delimiter, strict=True))
+        entries = ("".join(cells[column : column + 1]) for cells in _rows(lines, delimiter))
         head = list(islice(entries, _SAMPLE_LINES))
         first = next((number for number, one in enumerate(head) if is_surely_entry(one)), len(head))
         header = _header_among(head[:first], is_table=bool(delimiter))
         # Tables that were pasted together repeat their header.
-        no_entries = {"", "total", *(one.lower() for one in head[header : header + 1] if header >= 0)}
+        no_entries = {"", *(one.lower() for one in head[header : header + 1] if header >= 0)}
         for entry in chain(head[header + 1 :], entries):
-            if entry.lower() not in no_entries or names_folder(entry):
+            if not (entry.lower() in no_entries or is_total(entry)) or names_folder(entry):
                 yield url_of(entry)
     except csv.Error as error:
         raise BirdsegError(
@@ -77,8 +77,7 @@ def _header_among(lines: list[str], *, is_table: bool) -> int:
 def _layout(lines: list[str], is_entry: Callable[[str], bool], *, spreadsheet: bool) -> tuple[str | None, int]:
     """The delimiter and column under which most lines name something. Names may themselves hold commas."""
 
-    def rank(delimiter: str | None) -> tuple[int, bool, int]:
-        rows = list(_rows(lines, delimiter))
+    def rank(delimiter: str | None, rows: list[list[str]]) -> tuple[int, bool, int]:
         found = [(column, cell) for row in rows for column, cell in enumerate(row) if is_entry(cell)]
         hits = Counter(column for column, _ in found)
         # A table may have the bare name in one column and the whole path in another.
@@ -89,15 +88,19 @@ def _layout(lines: list[str], is_entry: Callable[[str], bool], *, spreadsheet: b
         has_header = any(len(row) > 1 and not any(map(is_entry, row)) for row in rows)
         return hits[column], all(split) and (spreadsheet or has_header or delimiter == "\t"), column
 
-    ranks = {delimiter: rank(delimiter) for delimiter in (None, *DELIMITERS)}
+    ranks = {delimiter: rank(delimiter, rows) for delimiter, rows in _readings(lines).items()}
     best = max(ranks, key=lambda delimiter: ranks[delimiter][:2])
     return best, ranks[best][2]
 
 
-def _rows(lines: Iterable[str], delimiter: str | None, *, strict: bool = False) -> Iterator[list[str]]:
+def _readings(lines: list[str]) -> dict[str | None, list[list[str]]]:
+    return dict([(None, list(_rows(lines, None))), *splittings(lines)])
+
+
+def _rows(lines: Iterable[str], delimiter: str | None) -> Iterator[list[str]]:
     if delimiter:
         return (
             [cell.strip() for cell in row]
-            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         )
     return ([line[1:-1] if line[0] + line[-1] in ('""', "''", "<>") else line] for line in map(str.strip, lines))

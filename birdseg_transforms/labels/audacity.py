@@ -2,9 +2,10 @@
 
 import re
 
-from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, split_rows, unguarded
+from birdseg_transforms.labels.birdnet import common_name
+from birdseg_transforms.labels.cells import Numbers, Row, find_table, unguarded
 from birdseg_transforms.labels.marks import LineError, Mark, checked_label
-from birdseg_transforms.text import DELIMITERS
+from birdseg_transforms.text import DELIMITERS, is_total
 
 BAND_LINE_START = "\\"
 
@@ -13,20 +14,16 @@ def read_audacity(text: str) -> list[Mark] | None:
     """The marks of a label track, or None if no line near the top begins with times."""
     if not text.strip(f" \n{DELIMITERS}"):
         return []
-    lines = text.split("\n", MAX_TITLE_LINES)
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        # Commas come last: they may be decimal marks.
-        for delimiter in sorted(DELIMITERS, key=lambda delimiter: delimiter == ","):
-            if _begins_with_times(line, delimiter):
-                return _marks(split_rows("\n".join(lines[index:]), delimiter, index + 1), delimiter)
-        if sum(map(bool, re.split(f"[{DELIMITERS}]", line.strip()))) > 1:
-            break  # More than a title: this is some other table.
-    return None
+    table = find_table(text, _begins_with_times)
+    # More than a title above it, and this is some other table.
+    if not table or any(sum(map(bool, re.split(f"[{DELIMITERS}]", line.strip()))) > 1 for line in table.titles):
+        return None
+    return _marks([row for row in table.rows if not is_total(row.cell(0))], table.delimiter)
 
 
-def _begins_with_times(line: str, delimiter: str) -> bool:
+def _begins_with_times(cells: list[str], delimiter: str) -> bool:
     """Between tabs one time is enough, so that a slip in the other is named."""
-    cells = [cell.strip(' "') for cell in line.split(delimiter, 2)[:2]]
+    cells = cells[:2]
     times = [time for time in map(Numbers(cells).parse, cells) if time is not None]
     return len(cells) == 2 and len(times) >= (1 if delimiter == "\t" else 2)
 
@@ -37,12 +34,21 @@ def _marks(rows: list[Row], delimiter: str) -> list[Mark]:
     for row in rows:
         if row.cell(0) != BAND_LINE_START:
             start_s, end_s = numbers.required(row, 0, "start"), numbers.required(row, 1, "end")
-            name = unguarded(delimiter.join(filter(None, row.cells[2:])))
-            marks.append(Mark(checked_label(row.line, start_s, end_s, name), row.line))
+            name, score = _name_and_score(row, delimiter, numbers)
+            marks.append(Mark(checked_label(row.line, start_s, end_s, name), row.line, score=score))
         elif marks:
-            label, line, *_ = marks[-1]
+            label = marks[-1].label
             band = numbers.optional(row, 1, "low frequency"), numbers.optional(row, 2, "high frequency")
-            marks[-1] = Mark(checked_label(row.line, label.start_s, label.end_s, label.name, *band), line)
+            marks[-1] = marks[-1]._replace(label=checked_label(row.line, label.start_s, label.end_s, label.name, *band))
         else:
             raise LineError(row.line, "frequencies stand before any label")
     return marks
+
+
+def _name_and_score(row: Row, delimiter: str, numbers: Numbers) -> tuple[str, float | None]:
+    """BirdNET writes its confidence in a cell after the name."""
+    cells = list(filter(None, row.cells[2:]))
+    score = numbers.parse(cells[-1]) if len(cells) > 1 else None
+    if score is not None and 0 <= score <= 1:
+        return common_name(unguarded(delimiter.join(cells[:-1]))), score
+    return unguarded(delimiter.join(cells)), None

@@ -4,12 +4,13 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from birdseg_transforms.labels.marks import LineError, quoted
+from birdseg_transforms.text import splittings
 
-MAX_TITLE_LINES = 50
+_MAX_TITLE_LINES = 50
 # A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
 FORMULA_START = r"^('*[=+\-@\t\r])"
 _GUARDED_FORMULA = re.compile(f"'{FORMULA_START[1:]}")
@@ -31,7 +32,29 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def split_rows(text: str, delimiter: str, first_line: int = 1) -> list[Row]:
+class Table(NamedTuple):
+    """`rows` begin with the line that was recognised. `titles` are the lines above it."""
+
+    delimiter: str
+    titles: list[str]
+    rows: list[Row]
+
+
+def find_table(text: str, rank: Callable[[list[str], str], int]) -> Table | None:
+    """From the first line near the top whose cells and delimiter rank highest. None if all rank 0."""
+    lines = text.split("\n", _MAX_TITLE_LINES)
+    ranks = {
+        (index, delimiter): rank(cells, delimiter)
+        for delimiter, rows in splittings(lines[:_MAX_TITLE_LINES])
+        for index, cells in enumerate(rows)
+    }
+    index, delimiter = max(ranks, key=lambda start: (ranks[start], -start[0]))
+    if not ranks[index, delimiter]:
+        return None
+    return Table(delimiter, lines[:index], _rows("\n".join(lines[index:]), delimiter, index + 1))
+
+
+def _rows(text: str, delimiter: str, first_line: int) -> list[Row]:
     """The rows that hold anything, with their cells stripped."""
     try:
         return _split_rows(text, delimiter, first_line, quoting=True)

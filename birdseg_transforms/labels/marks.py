@@ -31,13 +31,14 @@ class LabelFile:
     uri: str
     marks: list[Mark]
     is_lake: bool = False
+    sheet: str | None = None
 
     @property
     def folder(self) -> str:
         return self.uri.rpartition("/")[0]
 
     def place(self, mark: Mark) -> str:
-        return f"{shown(self.uri)}, {'verdict' if self.is_lake else 'line'} {mark.line}"
+        return f"{source_of(self.uri, self.sheet)}, {'verdict' if self.is_lake else 'line'} {mark.line}"
 
 
 class LineError(BirdsegError):
@@ -71,6 +72,10 @@ def quoted(text: str) -> str:
     """A user's text, short and harmless enough for a message."""
     text = without_secrets(text)
     return repr(text if len(text) <= _SHOWN_LENGTH else f"...{text[-_SHOWN_LENGTH:]}")
+
+
+def source_of(uri: str, sheet: str | None) -> str:
+    return f"{shown(uri)}, sheet {quoted(sheet)}" if sheet else shown(uri)
 
 
 def shown(url: str) -> str:

@@ -1,21 +1,26 @@
 """Which recording each label belongs to."""
 
 import logging
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from birdseg_transforms import storage
-from birdseg_transforms.audio.formats import is_recording, without_packing
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, Mark, quoted, shown
+from birdseg_transforms.labels.catalogue import (
+    Catalogue,
+    OtherRecording,
+    base_name,
+    folders_of,
+    name_key,
+    stated_folders,
+)
+from birdseg_transforms.labels.marks import LabelFile, Mark, quoted
 from birdseg_transforms.labels.overruling import settled_labels
-from birdseg_transforms.storage.uris import shared_tail
-from birdseg_transforms.text import one_line
+
+__all__ = ["Catalogue", "Placed", "assign", "checked_labels", "name_key", "wanted_keys"]
 
 # Annotation tools and decoders disagree a little on where an MP3 ends.
 MAX_OVERHANG_S = 1.0
@@ -24,74 +29,62 @@ _LABELS_SUFFIX = re.compile(r"[-_ ]+(labels?|annotations?|selections?|segments|p
 _log = logging.getLogger(__name__)
 
 
+Find = Callable[[str, LabelFile], str | None]
+
+
 class Placed(NamedTuple):
     file: LabelFile
     mark: Mark
 
 
-class Catalogue:
-    """Recordings by name. Letter case and the suffix may differ from what a label file says."""
+class _Match(NamedTuple):
+    """`folders` are those of the label file, and then those of the path that it gives."""
 
-    def __init__(self, uris: Iterable[str]) -> None:
-        self._uris = set(uris)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for uri in sorted(self._uris):
-            self._by_stem[name_key(storage.file_name(uri))].append(uri)
+    uri: str
+    folders: tuple[str, ...]
+    file: LabelFile
+    marks: list[Mark]
 
-    def find(self, name: str, file: LabelFile) -> str | None:
-        """Of several recordings with the name, the one whose folders agree best with the name's and the file's."""
-        for exact in (name, f"file://{name}", f"{file.folder}/{name}"):
-            if exact in self._uris:
-                return exact
-        given = _parts(name)
-        candidates = self._by_stem.get(name_key(given[-1]), [])
-        if "://" in name or _names_a_subfolder(name):
-            # Recorders at other sites use the same names. A moved archive keeps its folders.
-            candidates = [uri for uri in candidates if _parts(uri)[-2] == given[-2:][0]]
-        wanted = [*_parts(file.uri)[:-1], *given]
-
-        def agreement(uri: str) -> tuple[int, int, bool]:
-            *folders, own_name = _parts(uri)
-            return shared_tail(folders, wanted[:-1]), len(set(folders) & set(wanted)), own_name == wanted[-1]
-
-        ranked = sorted(candidates, key=agreement, reverse=True)
-        if len(ranked) > 1 and agreement(ranked[0]) == agreement(ranked[1]):
-            raise BirdsegError(
-                f"{shown(file.uri)}: {quoted(name)} may be {shown(ranked[0])} or {shown(ranked[1])}; "
-                "give its folder and suffix in a 'file' column, or keep the labels beside the audio"
-            )
-        return ranked[0] if ranked else None
-
-
-def _names_a_subfolder(name: str) -> bool:
-    """Whether it is a relative path with a folder. The folders of someone else's computer say little."""
-    return not PureWindowsPath(name).anchor and not name.startswith("~") and _parts(f"./{name}")[-2] not in (".", "..")
-
-
-def name_key(name: str) -> str:
-    """What all the spellings of a recording's name have in common."""
-    return one_line(posixpath.splitext(without_packing(name))[0] if is_recording(name) else name).casefold()
+    @property
+    def names_site(self) -> bool:
+        return len(self.folders) > 1 and [self.folders[-1]] == folders_of(self.uri)[-1:]
 
 
 def wanted_keys(files: Iterable[LabelFile]) -> set[str]:
     """The keys of all the recordings that these files might mean."""
     names = {name for file in files for audio in _audio_names(file) for name in _candidates(audio, file)}
-    return {name_key(_parts(name)[-1]) for name in names}
+    return {name_key(spelling) for name in names for spelling in (name, base_name(name))}
 
 
 def assign(
-    files: Iterable[LabelFile], find: Callable[[str, LabelFile], str | None], where: str
+    files: Iterable[LabelFile], find: Find, where: str, last_resort: Find = lambda name, file: None
 ) -> dict[str, list[Placed]]:
     """The marks of each recording, by URI. `where` ends the message about a missing one."""
-    placed: dict[str, list[Placed]] = {}
+    matches: list[_Match] = []
     missing: list[str] = []
     for file in files:
         for audio, marks in _audio_names(file).items():
             candidates = list(_candidates(audio, file))
-            if uri := next(filter(None, (find(name, file) for name in candidates)), None):
-                placed.setdefault(uri, []).extend(Placed(file, mark) for mark in marks)
+            sheet = [file.sheet] if file.sheet and audio is None else []
+            found = (seek(name, file) for seek in (find, last_resort) for name in candidates + sheet)
+            try:
+                uri = next(filter(None, found), None)
+                cause = f"no recording named {' or '.join(map(quoted, candidates[-1:] + sheet))} {where}"
+            except OtherRecording as other:
+                uri, cause = None, f"{other} is not {where}"
+            if uri:
+                matches.append(_Match(uri, tuple(stated_folders(audio or "", file)), file, marks))
             elif marks:
-                missing.append(f"{file.place(marks[0])}: no recording named {quoted(candidates[-1])} {where}")
+                missing.append(f"{file.place(marks[0])}: {cause}")
+    # If labels/south/ holds the labels of some other folder south, then labels/north/ is for a folder north.
+    by_site = {one.folders[:-1] for one in matches if one.names_site and one.folders != tuple(folders_of(one.uri))}
+    placed: dict[str, list[Placed]] = {}
+    for match in matches:
+        if match.folders[:-1] not in by_site or match.folders[-1] in folders_of(match.uri):
+            placed.setdefault(match.uri, []).extend(Placed(match.file, mark) for mark in match.marks)
+        elif match.marks:
+            name = quoted(f"{match.folders[-1]}/{storage.file_name(match.uri)}")
+            missing.append(f"{match.file.place(match.marks[0])}: {name} is not {where}")
     _refuse(missing)
     return placed
 
@@ -139,10 +132,6 @@ def _candidates(audio: str | None, file: LabelFile) -> Iterator[str]:
         yield (name := stem)
         if (shorter := _LABELS_SUFFIX.sub("", name)) != name:
             yield shorter
-
-
-def _parts(path: str) -> list[str]:
-    return one_line(storage.path_of(path)).casefold().replace("\\", "/").split("/")
 
 
 def _refuse(problems: Sequence[str]) -> None:

@@ -1,17 +1,17 @@
-"""Label files with a header: Raven selection tables and CSV, which differ only in the names of their columns."""
+"""Label files with a header: Raven, Kaleidoscope and CSV tables, which differ in the names of their columns."""
 
-import csv
 import logging
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from birdseg_transforms.labels.cells import MAX_TITLE_LINES, Numbers, Row, split_rows, unguarded
+from birdseg_transforms.labels.birdnet import NOTHING_FOUND, common_name
+from birdseg_transforms.labels.cells import Numbers, Row, find_table, unguarded
 from birdseg_transforms.labels.judgements import judged_at_in, review_in, verdict_in
 from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
-from birdseg_transforms.text import DELIMITERS, one_line
+from birdseg_transforms.text import is_total, one_line
 from birdseg_transforms.verdict import Verdict
 
-_MAX_HEADER_LENGTH = 20_000
 # Raven rounds `File Offset (s)` to four decimals.
 _OFFSET_ROUNDING_S = 1e-4
 # For each field, the headings that may hold it, best first, in lower case and with letters and digits only.
@@ -21,14 +21,16 @@ _HEADINGS = {
     "duration": "deltatimes durations duration",
     "low": "lowhz lowfreqhz lowfrequencyhz minfreqhz lowfreq lowfrequency minfreq",
     "high": "highhz highfreqhz highfrequencyhz maxfrequencyhz highfreq highfrequency",
-    "file": "beginpath file filepath path uri beginfile filename soundfiles soundfile audiofile recording audio",
+    "file": "beginpath file filepath path uri beginfile filename soundfiles soundfile audiofile recording audio infile",
+    "folder": "indir folder",
+    "identification": "manualid autoid top1match",
     "file_offset": "fileoffsets fileoffset",
     "verdict": "verdict",
     "judged_at": "judgedat",
     "review": "review",
     "score": "score confidence",
     "label": "label labels annotation annotations species commonname speciescode scientificname class phrase "
-    "syllable songtype calltype type tag tags name",
+    "speciesname syllable songtype calltype type tag tags name",
 }
 _NEVER_LABELS = re.compile(
     r"selec|view$|channel|note|comment|remark|file|path|date|time|hour|score|confidence|unnamed|deployment|^(index|id|)$"
@@ -42,6 +44,9 @@ class _Header:
     def __init__(self, line: int, titles: list[str]) -> None:
         self.line, self.titles = line, [one_line(title) for title in titles]
         self.keys = [re.sub(r"[\W_]", "", title.lower()) for title in self.titles]
+        # Kaleidoscope's offset is where a sound starts. Beside an onset, it is where the sound ends.
+        if "offset" in self.keys and self.column("start") is None and self.column("duration") is not None:
+            self.keys[self.keys.index("offset")] = "start"
 
     def columns(self, field: str) -> Iterator[int]:
         return (self.keys.index(heading) for heading in _HEADINGS[field].split() if heading in self.keys)
@@ -49,32 +54,39 @@ class _Header:
     def column(self, *fields: str) -> int | None:
         return next((column for field in fields for column in self.columns(field)), None)
 
+    def times(self) -> tuple[int, int] | None:
+        start, end = self.column("start"), self.column("end", "duration")
+        return None if start is None or end is None else (start, end)
+
 
 def read_table(text: str, source: str) -> list[Mark] | None:
     """The marks of a table, or None if no line near the top names a start and an end."""
-    lines = text.split("\n", MAX_TITLE_LINES)
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in DELIMITERS:
-            titles = next(csv.reader([line[:_MAX_HEADER_LENGTH]], delimiter=delimiter, skipinitialspace=True), [])
-            header = _Header(index + 1, titles)
-            start, end = header.column("start"), header.column("end", "duration")
-            if start is not None and end is not None:
-                rows = split_rows("\n".join(lines[index + 1 :]), delimiter, index + 2)
-                return _marks(header, [row for row in rows if _is_data(row, header, start)], start, end, source)
-    return None
+    if not (table := find_table(text, lambda cells, _: _Header(0, cells).times() is not None)):
+        return None
+    header = _Header(*table.rows[0])
+    if not (times := header.times()):
+        return None
+    needed = [*times, *islice(header.columns("file"), 1)]
+    return _marks(header, [row for row in table.rows[1:] if _is_data(row, header, needed)], *times, source)
 
 
-def _is_data(row: Row, header: _Header, start: int) -> bool:
-    """Tables that were pasted together repeat their header."""
-    is_comment = row.cells[0].startswith("#") and not row.cell(start)[:1].isdigit()
-    return not is_comment and one_line(row.cell(start)) != header.titles[start]
+def _is_data(row: Row, header: _Header, needed: list[int]) -> bool:
+    """Tables that were pasted together repeat their header. A row that names a recording may be labelled `total`."""
+    start, _, *file = map(row.cell, needed)
+    is_comment = row.cells[0].startswith("#") and not start[:1].isdigit()
+    leading = row.cells if not all(map(row.cell, needed)) else file or row.cells[:1]
+    is_sum = any(map(is_total, [start, *leading]))
+    return not is_comment and not is_sum and one_line(start) != header.titles[needed[0]]
 
 
 def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) -> list[Mark]:
     numbers = Numbers(row.cell(column) for row in rows for column in (start, end))
     low, high, offset, score = map(header.column, ("low", "high", "file_offset", "score"))
     judged, judged_at, review = map(header.column, ("verdict", "judged_at", "review"))
-    file, label = _filled_column(header, "file", rows), _label_column(header, rows, numbers, source)
+    file = _filled_column(header, "file", rows)
+    folders = list(header.columns("folder")) if file is not None and header.keys[file] == "infile" else []
+    names = _name_columns(header, rows, numbers, source)
+    may_be_birdnet = "confidence" in header.keys
     ends_with_duration = header.column("end") is None
     marks = []
     for row in rows:
@@ -89,10 +101,13 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
         verdict = verdict_in(row, judged)
         if file is not None and not row.cell(file):
             raise LineError(row.line, f"there is no recording under {quoted(header.titles[file])}")
-        checked = checked_label(
-            row.line, start_s, end_s, unguarded(row.cell(label)), *band, wrong=verdict == Verdict.WRONG
-        )
-        audio = unguarded(row.cell(file)) or None
+        name = unguarded(next(filter(None, map(row.cell, names)), ""))
+        if may_be_birdnet and name == NOTHING_FOUND:
+            continue
+        name = common_name(name) if may_be_birdnet and "_" in name else name
+        checked = checked_label(row.line, start_s, end_s, name, *band, wrong=verdict == Verdict.WRONG)
+        path = [row.cell(column).rstrip("/\\") for column in folders if row.cell(column) not in ("", ".")]
+        audio = "/".join([*path, unguarded(row.cell(file))]) or None
         mark = Mark(checked, row.line, audio, verdict, numbers.parse(row.cell(score)))
         if verdict:
             mark = mark._replace(judged_at=judged_at_in(row, judged_at), review=review_in(row, review))
@@ -105,6 +120,14 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
 
 def _filled_column(header: _Header, field: str, rows: list[Row]) -> int | None:
     return next((column for column in header.columns(field) if any(row.cell(column) for row in rows)), None)
+
+
+def _name_columns(header: _Header, rows: list[Row], numbers: Numbers, source: str) -> list[int | None]:
+    """A row's label is in the first of these that it fills: Kaleidoscope's MANUAL ID corrects what was found."""
+    manual = [column for column in header.columns("identification") if header.keys[column] == "manualid"]
+    if found := list(header.columns("identification")):
+        return [*manual, _filled_column(header, "label", rows), *found]
+    return [_label_column(header, rows, numbers, source)]
 
 
 def _label_column(header: _Header, rows: list[Row], numbers: Numbers, source: str) -> int | None:

@@ -1,19 +1,10 @@
 """Names for exported files, which stay inside the output folder on any system."""
 
 import posixpath
-import re
 from collections.abc import Iterable
 
 from birdseg_transforms.storage import path_of
-
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*\u202a-\u202e\u2066-\u2069]|^[. ]|[. ]$')
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-_MAX_NAME_BYTES = 200
-
-
-def safe_name(text: str) -> str:
-    name = _UNSAFE.sub("_", text.encode()[:_MAX_NAME_BYTES].decode(errors="ignore"))
-    return f"_{name}" if not name or _WINDOWS_DEVICE.match(name) else name
+from birdseg_transforms.text import safe_name
 
 
 def common_folder(uris: Iterable[str]) -> str:

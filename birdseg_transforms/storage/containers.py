@@ -38,11 +38,12 @@ class NoRoom(BirdsegError):
 
 
 class Member(NamedTuple):
-    """`open` works only until the next member is asked for."""
+    """`open` works only until the next member is asked for. `offset` is where a plain tar holds its bytes."""
 
     uri: str
     size_bytes: int
     open: Opener
+    offset: int | None = None
 
 
 def container_kind(uri: str) -> str | None:
@@ -54,13 +55,13 @@ def members(file: BinaryIO, uri: str) -> Iterator[Member]:
     """The regular files in a container. Raises `DamagedContainer` after those that precede the damage."""
     kind = container_kind(uri) or "tar"
     with _damage_reported():
-        for name, size, opener in _zip_members(file) if kind == "zip" else _tar_members(file):
+        for name, size, opener, offset in _zip_members(file) if kind == "zip" else _tar_members(file):
             # `::/` would read as the end of the member's name.
             path = posixpath.normpath(as_text(name).lstrip("/")).replace("::/", ":/")
-            yield Member(member_uri(kind, path, uri), size, opener)
+            yield Member(member_uri(kind, path, uri), size, opener, offset)
 
 
-def _tar_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
+def _tar_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener, int | None]]:
     file_size = file.seek(0, io.SEEK_END)
     file.seek(0)
     with tarfile.open(fileobj=file) as tar:
@@ -68,16 +69,16 @@ def _tar_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
         while entry := tar.next():
             if entry.isreg() and stream is file and not entry.issparse():
                 size = min(entry.size, file_size - entry.offset_data)
-                yield entry.name, size, WindowReader(file, entry.offset_data, size).buffered
+                yield entry.name, size, WindowReader(file, entry.offset_data, size).buffered, entry.offset_data
             elif entry.isreg():
-                yield entry.name, entry.size, partial(unpacked, partial(tar.extractfile, entry), entry.size)
+                yield entry.name, entry.size, partial(unpacked, partial(tar.extractfile, entry), entry.size), None
         # tarfile takes a cut or a bad header for the end. The real end is a block of zeros.
         stream.seek(tar.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError(f"it breaks off at byte {tar.offset:,}")
 
 
-def _zip_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
+def _zip_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener, None]]:
     def open_entry(entry: zipfile.ZipInfo) -> AbstractContextManager[BinaryIO]:
         if entry.flag_bits & _ZIP_ENCRYPTED:
             raise DamagedContainer("encrypted zip member")
@@ -93,7 +94,7 @@ def _zip_members(file: BinaryIO) -> Iterator[tuple[str, int, Opener]]:
     with zipfile.ZipFile(file) as archive:
         for entry in sorted(archive.infolist(), key=lambda entry: entry.header_offset):
             if not entry.is_dir():
-                yield entry.filename, entry.file_size, partial(open_entry, entry)
+                yield entry.filename, entry.file_size, partial(open_entry, entry), None
 
 
 @contextmanager

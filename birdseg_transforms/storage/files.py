@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from importlib import import_module
 from typing import BinaryIO
 
-from birdseg_transforms.storage.containers import DamagedContainer, NoRoom, members
+from birdseg_transforms.storage.containers import DamagedContainer, Member, NoRoom, members
 from birdseg_transforms.storage.faults import Missing, Unavailable
 from birdseg_transforms.storage.local import LocalStore
+from birdseg_transforms.storage.readers import WindowReader
 from birdseg_transforms.storage.store import BLOCK_BYTES, Store, StoredFile
 from birdseg_transforms.storage.uris import (
     AZURE_SCHEMES,
@@ -22,6 +24,7 @@ from birdseg_transforms.storage.uris import (
     with_login,
 )
 
+_HEADER_BLOCK_BYTES = 1 << 18
 _STORES = {
     "gs": ("buckets", "GoogleStore"),
     "s3": ("buckets", "S3Store"),
@@ -108,8 +111,11 @@ def open_binary(url: Url, block_size: int = BLOCK_BYTES) -> Iterator[BinaryIO]:
         if uri == file.uri:
             yield opened
             return
+        if window := _windows(file).get(uri):
+            yield WindowReader(opened, *window).buffered()
+            return
         try:
-            for member in members(opened, file.uri):
+            for member in _members(opened, file):
                 if member.uri == uri:
                     with member.open() as inner:
                         yield inner
@@ -117,6 +123,30 @@ def open_binary(url: Url, block_size: int = BLOCK_BYTES) -> Iterator[BinaryIO]:
         except (DamagedContainer, NoRoom) as damage:
             raise Unavailable(uri, str(damage)) from damage
         raise Missing(uri)
+
+
+def list_members(url: Url) -> Iterator[Member]:
+    """The files in a tar or zip file. Raises `Unavailable` after those that precede any damage."""
+    file = stat(url)
+    with open_stored(file, _HEADER_BLOCK_BYTES) as opened:
+        try:
+            yield from _members(opened, file)
+        except DamagedContainer as damage:
+            raise Unavailable(file.uri, str(damage)) from damage
+
+
+def _members(opened: BinaryIO, file: StoredFile) -> Iterator[Member]:
+    windows = _windows(file)
+    for member in members(opened, file.uri):
+        if member.offset is not None:
+            windows.setdefault(member.uri, (member.offset, member.size_bytes))
+        yield member
+
+
+@lru_cache(64)
+def _windows(file: StoredFile) -> dict[str, tuple[int, int]]:
+    """The offset and size of the members passed so far in this version of a tar, which has no index of its own."""
+    return {}
 
 
 def open_stored(

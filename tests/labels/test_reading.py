@@ -46,10 +46,12 @@ SAVED = {
     .replace("1234.5", '"1234,5"'),
     "minutes": CSV.replace("1234.5,1235", "20:34.5,0:20:35"),
     "title and empty rows": "sep=,\nPond survey, May,,,,\n,,,,,\n" + CSV.replace("\n", "\n,,,,,\n\n"),
+    "total": CSV + "Total,1238,1240.375,3,,\nMean:,,413.5,,,\n,,1240.375,Grand total,,\n",
     "header case": CSV.replace("file,start_s,end_s,label", " File, Start (s), END_S, Label"),
     "pasted together": CSV.replace("NA,,\n", "NA,,\n# second day\n" + CSV.partition("\n")[0] + "\n"),
     "from R": CSV.replace("NA,,", '"NA",NA,NA').replace("file", '"",file').replace("x.wav", '"1",x.wav'),
     "audacity": AUDACITY,
+    "audacity with a total": AUDACITY + "Sum\t1240.375\n",
     "audacity with decimal commas": AUDACITY.replace(".", ","),
     "audacity with a title": "Pond\n\n" + AUDACITY.replace("NA\n", "NA\n\\\t-1\t-1\n"),
 }
@@ -75,6 +77,53 @@ def test_every_way_of_saving_gives_the_same_labels(way):
 )
 def test_a_raven_label_column_has_any_name(columns, cells, name):
     assert labels_of(f"{RAVEN}\t{columns}\n1\tSpectrogram 1\t1\t1\t2\t10\t20\t{cells}\n") == [Label(1, 2, name, 10, 20)]
+
+
+def test_a_class_may_be_called_total():
+    assert labels_of("label,file,start_s,end_s\nTotal,x.wav,1,2\nTotal,,1,2") == [Label(1, 2, "Total")]
+
+
+BIRDNET = {
+    "audacity": "3.0\t6.0\tTurdus merula, Eurasian Blackbird\t0.8123\n6.0\t9.0\tDog, Dog\t0.2500\n",
+    "audacity with underscores": "3\t6\tTurdus merula_Eurasian Blackbird\t0.8123\n\\\t-1\t-1\n6\t9\tDog_Dog\t0.25\n",
+    "audacity as csv": '3,6,"Turdus merula, Eurasian Blackbird",0.8123\n6,9,Dog, Dog,0.25\n',
+    "raven": f"{RAVEN}\tCommon Name\tSpecies Code\tConfidence\tBegin Path\tFile Offset (s)\n"
+    "1\tS\t1\t0\t3\t0\t0\tnocall\tnocall\t1.0\t/a/quiet.wav\t0\n"
+    "2\tS\t1\t63\t66\t0\t0\tEurasian Blackbird\teurbla\t0.8123\t/a/x.wav\t3\n"
+    "3\tS\t1\t66\t69\t0\t0\tDog\tdog\t0.25\t/a/x.wav\t6\n",
+    "csv": "Start (s),End (s),Scientific name,Common name,Confidence,File\n"
+    "3.0,6.0,Turdus merula,Eurasian Blackbird,0.8123,/a/x.wav\n6.0,9.0,Dog,Dog,0.25,/a/x.wav",
+    "csv with one name": "start_time,end_time,species_name,confidence\n"
+    "00:00:03.00,00:00:06.00,Turdus merula_Eurasian Blackbird,0.8123\n00:00:06.00,00:00:09.00,Dog_Dog,0.25",
+    "kaleidoscope": "INDIR,FOLDER,IN FILE,OFFSET,DURATION,scientific_name,common_name,confidence,lat\n"
+    "/,a,x.wav,3.0,3.0,Turdus merula,Eurasian Blackbird,0.8123,-1\n/,a,x.wav,6.0,3.0,Dog,Dog,0.25,-1",
+}
+
+
+@pytest.mark.parametrize("form", BIRDNET)
+def test_every_output_of_birdnet_gives_the_same_classes(form):
+    assert [(mark.label, mark.score) for mark in marks_of(BIRDNET[form])] == [
+        (Label(3, 6, "Eurasian Blackbird"), 0.8123),
+        (Label(6, 9, "Dog"), 0.25),
+    ]
+
+
+def test_a_name_without_a_confidence_stays_whole():
+    names = [label.name for label in labels_of("1\t2\tGreat tit, song\n3\t4\ttype 0.5\n5\t6\t0.5")]
+    assert names == ["Great tit, song", "type 0.5", "0.5"]
+
+
+def test_kaleidoscope_prefers_the_manual_id():
+    header = "INDIR,FOLDER,IN FILE*,CHANNEL,OFFSET,DURATION,TIME,AUTO ID*,MANUAL ID\n"
+    marks = marks_of(header + "D:\\,north,x.wav,0,1.5,2,06:30:00,robin,wren\nD:\\in,,y.wav,0,4,1,06:31:00,robin,")
+    assert [(mark.audio, mark.label) for mark in marks] == [
+        ("D:/north/x.wav", Label(1.5, 3.5, "wren")),
+        ("D:\\in/y.wav", Label(4, 5, "robin")),
+    ]
+
+
+def test_an_offset_beside_an_onset_is_the_end():
+    assert labels_of("onset,offset,duration,label\n1,3,2,a") == [Label(1, 3, "a")]
 
 
 def test_a_choice_between_label_columns_is_told(caplog):
@@ -134,7 +183,6 @@ TEXTGRID += '"IntervalTier"\n"t"\n0\n4\n1\n1\n2\n"a"\n'
         (TEXTGRID[:-4], "line 14: the TextGrid is cut short"),
         (TEXTGRID + '2\n3\n"b"\n', "line 16: there are more intervals"),
         (TEXTGRID.replace('"TextGrid"', '"Pitch 1"'), "line 2: this is a Praat 'Pitch 1'"),
-        (b"PK\x03\x04 and so on", "workbook"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

@@ -1,3 +1,5 @@
+import tarfile
+
 import numpy as np
 import pytest
 
@@ -110,6 +112,35 @@ def test_one_unreadable_neighbour_does_not_stop_training(tmp_path, caplog):
     assert [*by_path(read_labelled([tmp_path / "a.csv"], include_unlabelled=True), tmp_path)] == ["x.wav"]
     assert by_path(read_background(tmp_path), tmp_path) == {"x.wav": ()}
     assert "empty.wav: the file is empty" in caplog.text
+
+
+@pytest.mark.parametrize("container", ["north.tar", "north.tar.gz", "north.zip"])
+@pytest.mark.parametrize("audio", [None, "audio", "container"])
+def test_audio_is_found_in_a_container(container, audio, tmp_path):
+    kind = container.split(".")[1]
+    content = packed(kind, {"quiet.wav": AUDIO, "x.wav": AUDIO}, container.endswith("gz"))
+    others = {"audio/south.tar": packed("tar", {"x.wav": AUDIO}), "north/x.txt": TRACK}
+    write_files(tmp_path, {f"audio/{container}": content, **others})
+    audio_url = audio and tmp_path / "audio" / (container if audio == "container" else "")
+    quiet, marked = read_labelled([tmp_path], audio_url, include_unlabelled=True)
+    assert (marked.name, marked.labels) == (f"{kind}://x.wav::file://{tmp_path}/audio/{container}", (WREN,))
+    assert quiet.labels == ()
+    np.testing.assert_array_equal(marked.read(1, 2).samples, noise(4 * RATE)[RATE : 2 * RATE])
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tgz"])
+def test_a_tar_is_not_walked_for_each_excerpt(name, tmp_path, monkeypatch):
+    content = packed("tar", dict.fromkeys(["x.wav", "y.wav"], AUDIO), name == "a.tgz")
+    write_files(tmp_path, {name: content, "a.csv": table(*(f"tar://{one}.wav::{tmp_path}/{name}" for one in "xy"))})
+    recordings = read_labelled([tmp_path / "a.csv"])
+    monkeypatch.delattr(tarfile, "open")
+    assert [one.read(1, 2).duration_s for one in recordings] == [1, 1]
+
+
+def test_containers_are_not_opened_for_audio_that_lies_loose(tmp_path, caplog):
+    write_files(tmp_path, {"x.Table.1.selections.txt": TRACK, "x.wav": AUDIO, "damaged.zip": b"PK"})
+    assert [*by_path(read_labelled([tmp_path], include_unlabelled=True), tmp_path)] == ["x.wav"]
+    assert not caplog.messages
 
 
 def test_labels_and_audio_on_an_object_store(bucket):
