@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from birdseg_transforms.cli.options import not_empty
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.verdict import Review
 
 
 def report(
@@ -25,9 +27,21 @@ def report(
             min=0, max=1, help="The score to cut at.", show_default="0.5, or the lake's if higher. With --show: 0"
         ),
     ] = None,
-    hits: Annotated[int, typer.Option(min=1, help="How many best, and how many doubtful, hits of each class.")] = 10,
+    review: Annotated[
+        Review,
+        typer.Option(
+            help="Which unjudged hits to offer: the best and the nearest the threshold, "
+            "the best of each site and day, or a sample across scores."
+        ),
+    ] = Review.BEST,
+    hits: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="How many hits of each class and kind.", show_default="10; sample: 50; daily: all that fit"
+        ),
+    ] = None,
     timezone: Annotated[
-        str | None, typer.Option(help="The zone of the charts.", show_default="the lake's, or each recorder's clock")
+        str | None, typer.Option(help="The zone of all times.", show_default="each site's, or its recorder's clock")
     ] = None,
     sample: Annotated[bool, typer.Option(help="Read only part of a lake of over 100 million detections.")] = True,
 ) -> None:
@@ -35,7 +49,9 @@ def report(
     from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.review.report import write_naming_page, write_report
 
-    write = partial(write_naming_page, label_urls=show) if show else partial(write_report, sample=sample)
+    if show and review is not Review.BEST:
+        raise BirdsegError("--review chooses among a lake's hits, and --show shows a file's: give only one of them")
+    write = partial(write_naming_page, label_urls=show) if show else partial(write_report, review=review, sample=sample)
     done = write(
         lake,
         output,
@@ -46,5 +62,7 @@ def report(
         timezone=timezone,
     )
     print(f"Hits: {done.hits:,}   Size: {done.size_bytes / 1e6:.1f} MB   Open: {shown(output)}")
+    for note in done.notes:
+        print(note)
     if done.hits_without_audio:
         print(f"Hits whose audio could not be read: {done.hits_without_audio:,}. The page says why.")

@@ -29,13 +29,23 @@ _COST_OF_A_CLASS = 2.8e-5
 
 @dataclass(frozen=True, eq=False)
 class TemplatePicture:
-    """A template as a reader should see it. `reference` and `region` are (bands, frames)."""
+    """A template as a reader should see it. `reference` and `region` are (bands, frames).
+
+    `reference` is the `root`th root of power, and `band_hz` is where the class has its energy.
+    """
 
     label: str
     reference: Floats
     region: NDArray[np.bool_]
     edges_hz: NDArray[np.float64]
     hop_s: float
+    band_hz: tuple[float, float]
+    root: int
+
+    @property
+    def levels_db(self) -> Floats:
+        """Relative to its peak."""
+        return np.asarray(10 * self.root * np.log10(np.maximum(self.reference / (self.reference.max() or 1), 1e-6)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +107,11 @@ class TemplateBank(Analyser):
 
     def pictures(self) -> Iterator[TemplatePicture]:
         """The main template of each class."""
+        root = 2 if self.method is Method.PAPER else 4
         for one in self.model.classes:
-            template, view = one.matcher.templates[0], one.matcher.view
-            yield TemplatePicture(one.label, template.reference.T, template.region.T, view.grid.edges_hz, view.hop_s)
+            template, view, band_hz = one.matcher.templates[0], one.matcher.view, one.matcher.band_hz
+            reference, region = template.reference.T, template.region.T
+            yield TemplatePicture(one.label, reference, region, view.grid.edges_hz, view.hop_s, band_hz, root)
 
     @classmethod
     def load(cls, url: storage.Url) -> Self:

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from birdseg_transforms.cli.main import app
 from tests.archives import index, recording, song_starts_s, write_files
-from tests.review.browser import CHROMIUM, DRIVER
+from tests.review.browser import CHROMIUM, DRIVER, emulate
 
 
 @pytest.fixture
@@ -44,7 +44,6 @@ def chromium():
         *flags.split(),
         "disable-sync",
         "mute-audio",
-        "window-size=1400,1000",
         "host-resolver-rules=MAP * ^NOTFOUND",
     ]:
         options.add_argument(f"--{flag}")
@@ -57,6 +56,7 @@ def chromium():
 @pytest.fixture
 def page(chromium, report, tmp_path):
     chromium.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    emulate(chromium, 1280)
     chromium.get(report.as_uri())
     yield chromium
     chromium.execute_script("localStorage.clear(); unsaved = false")

@@ -1,14 +1,11 @@
-import csv
-
 import pytest
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
 from birdseg_transforms import BirdsegError, TemplateBank
 from tests.archives import index, write_files
 from tests.cli.test_index import birdseg
 from tests.queries.soundscapes import survey
-from tests.review.browser import needs_chromium, press, select
+from tests.review.browser import downloaded, needs_chromium, press, select
 
 NAME = '=1+"1", </script><img src=x onerror="document.title=1"> é'
 
@@ -29,8 +26,7 @@ def report(folder):
 
 def saved(page, tmp_path):
     select(page, "#save")[0].click()
-    WebDriverWait(page, 10).until(lambda _: (path := tmp_path / "labels.csv").exists() and path.stat().st_size)
-    return [*csv.DictReader((tmp_path / "labels.csv").read_text("utf-8").splitlines())]
+    return downloaded(page, tmp_path / "labels.csv")
 
 
 @needs_chromium
@@ -40,7 +36,7 @@ def test_named_merged_and_rejected_types_train_a_bank(page, folder, tmp_path):
     names[0].send_keys(NAME)
     names[2].send_keys("wren sws")
     Select(select(page, ".merge")[1]).select_by_visible_text(NAME)
-    select(page, "#only-named")[0].click()
+    select(page, "#only-named")[0].send_keys(" ")
     select(page, ".hit")[0].send_keys("w")
     page.execute_script("unsaved = false")
     page.refresh()
@@ -49,10 +45,10 @@ def test_named_merged_and_rejected_types_train_a_bank(page, folder, tmp_path):
     rows = saved(page, tmp_path)
     assert [row["label"] for row in rows] == [f"'{NAME}"] * 8 + ["wren sws"] * 4
     assert [row["verdict"] for row in rows] == ["wrong"] + [""] * 11
-    birdseg("train", "templates", tmp_path / "labels.csv", "--output", tmp_path / "named.templates")
+    birdseg("train", "templates", tmp_path / "saved.csv", "--output", tmp_path / "named.templates")
     assert TemplateBank.load(tmp_path / "named.templates").labels == [NAME, "wren sws"]
 
-    birdseg("report", folder / "lake", "--show", tmp_path / "labels.csv", "--output", tmp_path / "again.html")
+    birdseg("report", folder / "lake", "--show", tmp_path / "saved.csv", "--output", tmp_path / "again.html")
     page.get((tmp_path / "again.html").as_uri())
     assert [heading.text for heading in select(page, "h3")] == [NAME, "wren sws"]
     assert len(select(page, ".hit.wrong")) == 1
@@ -64,7 +60,7 @@ def test_a_merge_and_a_rejection_can_be_taken_back(page, tmp_path):
     assert "song-02" not in [option.text for option in Select(select(page, ".merge")[0]).options]
     Select(select(page, ".merge")[1]).select_by_index(0)
     select(page, ".hit")[0].send_keys("w")
-    press(page, "\ue012", "u")
+    press(page, "w", "z", "\ue012", "u")
     rows = saved(page, tmp_path)
     assert (len({row["label"] for row in rows}), {row["verdict"] for row in rows}) == (4, {""})
 

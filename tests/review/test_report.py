@@ -1,11 +1,13 @@
-import json
 import re
 
 import pytest
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.review.report import page, survey, write_report
-from tests.review.lakes import bank_of, entry, made_up_lake
+from birdseg_transforms.review.report import cards, survey
+from tests.review.lakes import bank_of, made_up_lake
+from tests.review.pages import page_of
+
+SUNRISE, SUNSET, DATES = 24, 48, 72
 
 
 @pytest.fixture(scope="module")
@@ -15,15 +17,7 @@ def bank():
 
 @pytest.fixture
 def report_of(tmp_path, bank):
-    """The page and its data, for recordings whose audio does not exist."""
-
-    def make(recordings, **options):
-        entries = [entry(f"file://{tmp_path}/{name}", **columns) for name, columns in recordings.items()]
-        write_report(made_up_lake(tmp_path / "lake", entries, bank), tmp_path / "report.html", **options)
-        html = (tmp_path / "report.html").read_text("utf-8")
-        return html, json.loads(re.search(r'id="data">(.*?)</script>', html)[1])
-
-    return make
+    return lambda recordings, **options: page_of(tmp_path, bank, recordings, **options)
 
 
 def recorded(rates):
@@ -42,8 +36,8 @@ def test_activity_is_a_rate_over_the_time_recorded(report_of):
     )
     chart = data["charts"][1]
     minutes, wrens = (recorded(rates) for rates in chart["rates"])
-    assert minutes == {23: 2, 0: 1, 6: 0, 24: 2, 25: 1, 27: 0}
-    assert wrens == {23: 2, 0: 0, 6: 0, 24: 2, 25: 0, 27: 0}
+    assert minutes == {23: 2, 0: 1, 6: 0, DATES: 2, DATES + 1: 1, DATES + 3: 0}
+    assert wrens == {23: 2, 0: 0, 6: 0, DATES: 2, DATES + 1: 0, DATES + 3: 0}
     assert (chart["firstDate"], chart["hours"][23]) == ("2026-05-01", 0.5)
     assert "UTC+02:00" in html
     assert "leave out 1 recording without a time" in html
@@ -76,19 +70,65 @@ def test_the_best_and_the_doubtful_hits_are_shown(report_of):
     html, _ = report_of(
         {"1.wav": {"phrases": [(at, at + 1, score, "wren") for at, score in enumerate(scores)]}}, hits=2
     )
-    assert re.findall(r'title="Score">(.*?)<', html) == ["0.90", "0.80", "0.52", "0.45"]
+    assert re.findall(r'title="Score">(.*?)<', html) == ["0.90", "0.80", "0.52", "weak 0.45"]
     assert "4 hits at 0.5 or more" in html
     assert "No audio: no such file" in html
 
 
 def test_the_page_does_not_grow_with_the_lake(report_of, monkeypatch):
-    monkeypatch.setattr(page, "MAX_HITS", 20)
+    monkeypatch.setattr(cards, "MAX_HITS", 20)
     busy = {"segments": [(at, at + 1, 1) for at in range(9)], "phrases": [(at, at + 1, 1, "wren") for at in range(9)]}
     recordings = {f"{site}/1.wav": busy | {"clock": f"20{site:02}-05-01 04:00"} for site in range(40)}
     html, data = report_of(recordings, hits=500)
     assert (len(data["rows"]), len(data["charts"])) == (20, 1 + survey.MAX_DEPLOYMENTS)
-    assert len(data["charts"][0]["hours"]) <= 24 + 92
+    assert len(data["charts"][0]["hours"]) <= DATES + 92
     assert "16 smaller deployments" in html
+    assert "--hits was lowered from 500 to 5." in html
+
+
+def test_a_long_hit_takes_the_room_of_several(report_of, monkeypatch):
+    monkeypatch.setattr(cards, "MAX_HITS", 20)
+    _, data = report_of({"1.wav": {"phrases": [(30 * at, 30 * at + 28, 1, "wren") for at in range(20)]}})
+    assert len(data["rows"]) == 4
+
+
+def test_the_terminal_says_when_hits_was_lowered(report_of, birdseg, tmp_path, monkeypatch):
+    monkeypatch.setattr(cards, "MAX_HITS", 6)
+    report_of({"1.wav": {"phrases": [(at, at + 1, 1, "wren") for at in range(9)]}})
+    words = "report", tmp_path / "lake", "--output", tmp_path / "a.html", "--hits"
+    assert "lowered from 4 to 3" in birdseg(*words, 4)
+    assert "lowered" not in birdseg(*words, 3)
+
+
+def test_activity_around_the_sun_is_a_rate_too(report_of):
+    # At Greenwich on 21 June the sun rises at 03:43 UTC, and sets at 20:21.
+    place = {"offset_h": 0, "latitude": 51.48, "longitude": 0.001, "duration_s": 3600}
+    dawn = place | {"clock": "2026-06-21 03:28", "phrases": [(at, at + 1, 1, "wren") for at in (60, 1500, 1600)]}
+    night = place | {"clock": "2026-06-22 00:00", "duration_s": 600, "phrases": [(0, 1, 1, "wren")]}
+    html, data = report_of({"a/1.wav": dawn, "a/2.wav": night, "b/1.wav": {"clock": "2026-06-21 03:28", "offset_h": 0}})
+    for chart in data["charts"][:2]:
+        assert recorded(chart["rates"][1][SUNRISE:SUNSET]) == pytest.approx({4: 6, 11: 4, 12: 4, 13: 0}, rel=0.05)
+        assert recorded(chart["rates"][1][SUNSET:DATES]) == {19: 6}
+    assert re.findall(r'class="sunrise" data-chart="(\d)', html) == ["0", "1"]
+
+
+def test_only_detections_and_hits_judged_right_are_counted(report_of):
+    phrases = [(at, at + 1, score, "wren") for at, score in enumerate([0.9, 0.8, 0.7, 0.6, 0.4, 0.3, 0.3])]
+    verdicts = [("a/1.wav", at, verdict) for at, verdict in enumerate(["wrong", "wrong", "wrong", "right", "right"])]
+    recording = {"clock": "2026-05-01 04:00", "duration_s": 3600, "phrases": phrases}
+    html, data = report_of({"a/1.wav": recording}, verdicts=[*verdicts, ("a/1.wav", 2, "unsure")])
+    assert data["charts"][1]["rates"][1][4] == 3
+    assert "<dt>phrases</dt><dd>3</dd>" in html
+    assert "2 right, 2 wrong" in html
+
+
+def test_cards_and_problems_give_the_site_and_the_local_time(report_of):
+    late = {"clock": "2026-05-01 21:59", "offset_h": 0}
+    failed = {"status": "failed", "failure": "content", "duration_s": None, "problem": "empty"}
+    recordings = {"north/1.wav": late | {"phrases": [(65, 66, 1, "wren")]}, "south/1.wav": late | failed}
+    html, _ = report_of(recordings, timezone="Europe/Madrid")
+    origins = re.findall(r'"site">(.*?)</span>\s*<time>(.*?)<', html)
+    assert origins == [("south", "2026-05-01 23:59:00"), ("north", "2026-05-02 00:00:05")]
 
 
 def test_a_very_large_lake_is_sampled_unless_that_is_declined(report_of, monkeypatch):
@@ -109,7 +149,7 @@ def test_one_deployment_can_be_chosen(report_of):
 def test_failures_are_grouped_by_cause(report_of):
     failed = {"status": "failed", "failure": "content", "duration_s": None}
     html, _ = report_of({f"{size}.wav": failed | {"problem": f"only {size} bytes"} for size in (3, 44)})
-    assert re.search(r"failed</td><td>2</td>.*only 3 bytes", html)
+    assert re.search(r"2 failed</b>\s*.*only 3 bytes", html)
 
 
 def test_the_report_never_overwrites_another_kind_of_file(birdseg, tmp_path):

@@ -1,8 +1,8 @@
-"""Vocal activity by local hour and by date, as a rate for each hour of listening."""
+"""Vocal activity by local hour, by the sun and by date, as a rate for each hour of listening."""
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import date, timedelta, tzinfo
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -10,132 +10,123 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from birdseg_transforms.audio.timing import Gap, elapsed_s
 from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.review.report.coverage import DAY_S, HOUR_S, Deployment, listening_s, local_start_s
+from birdseg_transforms.review.report.coverage import Deployment
+from birdseg_transforms.review.report.hits import Hits
+from birdseg_transforms.review.sun import DAY_S, EVENTS, HOUR_S
+from birdseg_transforms.review.timeline import Owners, Timeline, Times
 
-_HOURS = 24
+# The charts of hours, of sunrise and of sunset each have this many bars.
+_BARS = 24
+_FIRST_DATE_BAR = (1 + len(EVENTS)) * _BARS
+_SUN_BAR_S = 1800
+_SUN_REACH_S = _BARS * _SUN_BAR_S / 2
 # Beyond this many days, a bar stands for several.
 _MAX_DATE_BARS = 92
-_SEGMENTS = 0
 
 
 class Activity:
     """Sums shaped (deployment, series, bar). The first of `deployments` stands for all recordings.
 
-    Series 0 is the minutes of segments and the others count the classes. The bars are 24 hours and then the dates.
+    `labels` are the series: first the minutes of segments, and then the hits of each class. The bars are the hours
+    of the day, the half hours around sunrise, those around sunset, and the dates.
     """
 
     def __init__(
-        self,
-        deployments: Sequence[Deployment],
-        labels: Mapping[Table, Sequence[str]],
-        models: Sequence[Model],
-        zone: tzinfo | None,
+        self, deployments: Sequence[Deployment], labels: Mapping[Table, Sequence[str]], models: Sequence[Model]
     ) -> None:
-        self._model_ids = pa.array([model.id for model in models], pa.string())
-        series = [(table, label) for table, own in labels.items() for label in own]
-        searches = [
-            [
-                model.table == Table.SEGMENTS,
-                *(table == model.table and label in model.labels for table, label in series),
-            ]
-            for model in models
-        ]
-        self._searches = np.array(searches, np.float32)
+        self._labels, self._models = labels, models
         self._names = pa.array([deployment.name for deployment in deployments[1:]], pa.string())
-        # For each table, the label of each of its series, and null for the others.
-        self._labels = {
-            one: pa.array([label if table is one else None for table, label in series], pa.string()) for one in labels
-        }
-        self._zone = zone
+        *firsts, series = np.cumsum([0, *map(len, labels.values())])
+        self._first_series = dict(zip(labels, firsts, strict=True))
         days = np.array([_first_and_last_day(deployment) for deployment in deployments])
         self._first_day, spans = days[:, 0], days[:, 1] - days[:, 0] + 1
         self._days_per_bar = -(-spans // _MAX_DATE_BARS)
         self._date_bars = -(-spans // self._days_per_bar)
-        shape = len(deployments), 1 + len(series), _HOURS + _MAX_DATE_BARS
-        self._amounts, self._deaf_h = np.zeros(shape), np.zeros(shape)
-        self._listening_h = np.zeros((len(deployments), 1, shape[2]))
+        shape = len(deployments), series, _FIRST_DATE_BAR + _MAX_DATE_BARS
+        self._amounts, self._searched_h = np.zeros(shape), np.zeros(shape)
 
-    def add_recordings(self, recordings: pa.Table) -> None:
-        """The detections that are added next belong to these."""
-        self._recordings = recordings
-        self._start_s = local_start_s(recordings, self._zone)
-        self._rows = pc.index_in(recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
-        everyone = np.arange(len(recordings))
-        self._add_listening(self._listening_h, everyone, np.zeros_like(everyone))
-        deaf = _holds(recordings["models"], self._model_ids) @ self._searches == 0
-        deaf[:, 1:] |= _holds(recordings["unheard_labels"], self._labels[Table.PHRASES])
-        self._add_listening(self._deaf_h, *np.nonzero(deaf))
+    def add_recordings(self, timeline: Timeline) -> None:
+        """The hits that are added next belong to these."""
+        self._timeline = timeline
+        self._rows = pc.index_in(timeline.recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
+        searched = np.hstack([timeline.searched(self._models, table, own) for table, own in self._labels.items()])
+        # Nearly all recordings were searched for the same classes.
+        packed = np.ascontiguousarray(np.packbits(searched, axis=1))
+        _, examples, kinds = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        owners, start_s, end_s = timeline.pieces()
+        hours = np.zeros((len(self._amounts), len(examples), self._amounts.shape[2]))
+        self._add(hours, owners, kinds[owners], start_s, (end_s - start_s) / HOUR_S, end_s - start_s)
+        self._searched_h += searched[examples].T.astype(np.float64) @ hours
 
-    def add_segments(self, segments: pa.Table) -> None:
-        minutes = (segments["end_s"].to_numpy() - segments["start_s"].to_numpy()) / 60
-        self._add_detections(segments, np.full(len(segments), _SEGMENTS), minutes)
-
-    def add_hits(self, table: Table, hits: pa.Table) -> None:
-        series = pc.index_in(hits["label"], self._labels[table]).fill_null(-1).to_numpy() + 1
-        self._add_detections(hits, series, (series > 0).astype(np.float64))
+    def add_hits(self, table: Table, hits: Hits) -> None:
+        owners, times_s = hits.times
+        own = hits.counted & np.isfinite(times_s)
+        amounts = np.ones(own.sum())
+        if table is Table.SEGMENTS:
+            amounts = (hits.rows["end_s"].to_numpy() - hits.rows["start_s"].to_numpy())[own] / 60
+        self._add(self._amounts, owners[own], self._first_series[table] + hits.classes[own], times_s[own], amounts)
 
     def charts(self, row: int) -> dict[str, Any]:
         """For one deployment: the hours of listening, and each series' rates, which are None without any."""
-        bars = _HOURS + self._date_bars[row]
-        heard_h = (self._listening_h[row] - self._deaf_h[row])[:, :bars]
-        rates = self._amounts[row, :, :bars] / np.where(heard_h > 1e-9, heard_h, np.nan)
+        amounts, searched_h = (self._of_row(sums, row) for sums in (self._amounts, self._searched_h))
+        rates = amounts / np.where(searched_h > 1e-9, searched_h, np.nan)
         # A segment counts wholly for the bar that it starts in.
-        rates[_SEGMENTS] = np.minimum(rates[_SEGMENTS], 60)
+        rates[0] = np.minimum(rates[0], 60)
         return {
             "firstDate": (date(1970, 1, 1) + timedelta(days=int(self._first_day[row]))).isoformat(),
             "daysPerBar": int(self._days_per_bar[row]),
-            "hours": _rounded(self._listening_h[row, 0, :bars]),
+            "hours": _rounded(searched_h.max(axis=0)),
             "rates": [_rounded(series) for series in rates],
         }
 
-    def _add_listening(self, sums: NDArray[np.float64], owners: NDArray[Any], series: NDArray[Any]) -> None:
-        """Share out the recordings' time among the hours that each one touches."""
-        if not len(owners):
-            return
-        start_s = self._start_s[owners]
-        end_s = start_s + listening_s(self._recordings)[owners]
-        counts = np.nan_to_num(np.ceil(end_s / HOUR_S) - np.floor(start_s / HOUR_S)).astype(np.int64)
-        which = np.repeat(np.arange(len(owners)), counts)
-        hour_s = (start_s[which] // HOUR_S + np.arange(len(which)) - (counts.cumsum() - counts)[which]) * HOUR_S
-        hours = (np.minimum(end_s[which], hour_s + HOUR_S) - np.maximum(start_s[which], hour_s)) / HOUR_S
-        self._add(sums, owners[which], series[which], hour_s, hours)
-
-    def _add_detections(self, detections: pa.Table, series: NDArray[Any], amounts: NDArray[np.float64]) -> None:
-        owners = pc.index_in(detections["recording_id"], self._recordings["recording_id"]).fill_null(-1).to_numpy()
-        offsets_s, gaps = detections["start_s"].to_numpy().copy(), self._recordings["gaps"]
-        for owner in np.flatnonzero(gaps.is_valid()):
-            own = owners == owner
-            offsets_s[own] = elapsed_s(offsets_s[own], [Gap(**gap) for gap in gaps[owner].as_py()])
-        times_s = np.append(self._start_s, np.nan)[owners] + offsets_s
-        timed = np.isfinite(times_s)
-        self._add(self._amounts, owners[timed], series[timed], times_s[timed], amounts[timed])
+    def _of_row(self, sums: NDArray[np.float64], row: int) -> NDArray[np.float64]:
+        """But for its dates, row 0 holds only the deployments that have no row of their own."""
+        of_day = (sums[row] if row else sums.sum(axis=0))[:, :_FIRST_DATE_BAR]
+        return np.hstack([of_day, sums[row, :, _FIRST_DATE_BAR:][:, : self._date_bars[row]]])
 
     def _add(
         self,
-        sums: NDArray[Any],
-        owners: NDArray[Any],
+        sums: NDArray[np.float64],
+        owners: Owners,
         series: NDArray[Any],
-        times_s: NDArray[Any],
-        values: NDArray[Any],
+        times_s: Times,
+        amounts: NDArray[np.float64],
+        lengths_s: Times | None = None,
     ) -> None:
-        hours = (times_s / HOUR_S).astype(np.int64)
-        own_rows = self._rows[owners]
-        for rows, weights in ((np.zeros_like(own_rows), values), (own_rows, values * (own_rows > 0))):
-            dates = (hours // _HOURS - self._first_day[rows]) // self._days_per_bar[rows]
-            first_bars = (rows * sums.shape[1] + series) * sums.shape[2]
-            for bars in (hours % _HOURS, _HOURS + dates.clip(0, _MAX_DATE_BARS - 1)):
-                np.add.at(sums.reshape(-1), first_bars + bars, weights)
+        """An amount that lasts `lengths_s` is shared between the two bars of the sun that it may touch."""
+        flat, rows = sums.reshape(-1), self._rows[owners]
+        days, hours = np.divmod((self._timeline.local_s(owners, times_s) / HOUR_S).astype(np.int64), _BARS)
+        firsts = (rows * sums.shape[1] + series) * sums.shape[2]
+        np.add.at(flat, firsts + hours, amounts)
+        np.add.at(flat, series * sums.shape[2] + self._date_bar(0, days), amounts)
+        np.add.at(flat, firsts + self._date_bar(rows, days), amounts * (rows > 0))
+        for chart, since_s in enumerate(self._since_sun_s(owners, times_s), 1):
+            near = np.flatnonzero(abs(since_s) < _SUN_REACH_S + _SUN_BAR_S)
+            bars, into_s = np.divmod(since_s[near] + _SUN_REACH_S, _SUN_BAR_S)
+            shares = [np.ones(len(near))]
+            if lengths_s is not None:
+                inside = np.minimum(1, (_SUN_BAR_S - into_s) / np.maximum(lengths_s[near], 1e-9))
+                shares = [inside, 1 - inside]
+            for step, share in enumerate(shares):
+                shown = (bars + step >= 0) & (bars + step < _BARS)
+                cells = firsts[near] + chart * _BARS + bars.astype(np.intp) + step
+                np.add.at(flat, cells[shown], (amounts[near] * share)[shown])
 
+    def _date_bar(self, rows: Any, days: NDArray[np.int64]) -> Any:
+        return _FIRST_DATE_BAR + ((days - self._first_day[rows]) // self._days_per_bar[rows]).clip(
+            0, _MAX_DATE_BARS - 1
+        )
 
-def _holds(lists: pa.ChunkedArray, values: pa.Array) -> NDArray[np.bool_]:
-    """Shaped (list, value)."""
-    lists = lists.combine_chunks()
-    held = np.zeros((len(lists), len(values) + 1), bool)
-    held[pc.list_parent_indices(lists).to_numpy(), pc.index_in(lists.flatten(), values).fill_null(-1).to_numpy()] = True
-    return held[:, :-1]
+    def _since_sun_s(self, owners: Owners, times_s: Times) -> Times:
+        """The time since the nearest sunrise, and since the nearest sunset: (events, times). NaN without one."""
+        since_s = np.full((len(EVENTS), len(owners)), np.nan)
+        for position, own in self._timeline.by_position(owners):
+            # The hours before a sunrise may belong to the day before, and those after a sunset to the next.
+            for row, event, shift_s in zip(since_s, EVENTS, (_SUN_REACH_S, -_SUN_REACH_S), strict=True):
+                row[own] = times_s[own] - position.sun_s(event, position.solar_day(times_s[own] + shift_s))
+        return since_s
 
 
 def _first_and_last_day(deployment: Deployment) -> tuple[int, int]:

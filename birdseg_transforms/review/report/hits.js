@@ -3,23 +3,27 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const hits = [...document.querySelectorAll(".hit")];
 const player = new Audio();
+// Each is a hit and the verdict that it had.
+const undoable = [];
 let playing = null;
 let unsaved = false;
+let lastTap = {};
 
-function stored() {
+function stored(key) {
   try {
-    return JSON.parse(localStorage.getItem(data.storageKey));
+    return JSON.parse(localStorage.getItem(key));
   } catch {
     return null; // Some browsers give a local file no storage.
   }
 }
 
-function store(value) {
-  unsaved = true;
+function store(key, value) {
   try {
-    localStorage.setItem(data.storageKey, JSON.stringify(value));
+    if (value) localStorage.setItem(key, JSON.stringify(value));
+    else localStorage.removeItem(key);
+    return true;
   } catch {
-    // The warning on leaving the page still holds.
+    return false; // The warning on leaving the page still holds.
   }
 }
 
@@ -74,8 +78,31 @@ function stepRow(hit, direction) {
   if (least < Infinity) hits[distances.indexOf(least)].focus();
 }
 
-const judgeAndStep = (verdict) => (hit) => {
+function mark(hit, verdict) {
+  const offered = hit.querySelector(verdict ? `[data-verdict=${verdict}]` : "[data-verdict]");
+  if (!offered || verdict === verdictOf(hit)) return;
+  undoable.push([hit, verdictOf(hit)]);
+  document.getElementById("undo").disabled = false;
   judge(hit, verdict);
+}
+
+function undo() {
+  if (!undoable.length) return;
+  const [hit, verdict] = undoable.pop();
+  judge(hit, verdict);
+  hit.focus();
+  document.getElementById("undo").disabled = !undoable.length;
+}
+
+// Not every browser counts taps.
+function isSecondClick({ target, detail, pointerType, timeStamp }) {
+  const isSecondTap = pointerType !== "mouse" && target === lastTap.target && timeStamp - lastTap.timeStamp < 400;
+  lastTap = { target, timeStamp };
+  return detail > 1 || isSecondTap;
+}
+
+const markAndStep = (verdict) => (hit) => {
+  mark(hit, verdict);
   step(hit, 1);
 };
 const KEYS = {
@@ -84,31 +111,35 @@ const KEYS = {
   arrowup: (hit) => stepRow(hit, -1),
   arrowdown: (hit) => stepRow(hit, 1),
   " ": togglePlaying,
-  r: judgeAndStep("right"),
-  w: judgeAndStep("wrong"),
-  u: (hit) => judge(hit, null),
+  r: markAndStep("right"),
+  w: markAndStep("wrong"),
+  u: (hit) => mark(hit, null),
 };
 
-// Each page has its own `judge` and `save`.
+const PAGE_KEYS = { s: () => save(), z: undo };
+
+// Each page has its own `verdictOf`, `judge` and `save`.
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("select, input")) return;
   const key = event.key.toLowerCase();
+  const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  if (isShortcut || event.defaultPrevented || event.target.closest("select, input")) return;
   const hit = event.target.closest(".hit");
-  if (key === "s") save();
-  else if (hit && key in KEYS) KEYS[key](hit);
-  else if (key === "arrowright") hits.find((each) => each.getBoundingClientRect().top > 0)?.focus();
-  else return;
+  const start = () => hits.find((each) => each.getBoundingClientRect().top > 0)?.focus();
+  const action = PAGE_KEYS[key] ?? (hit ? KEYS[key] : key === "arrowright" && start);
+  if (!action) return;
   event.preventDefault();
+  if (!event.repeat || key.startsWith("arrow")) action(hit);
 });
 
 for (const hit of hits) {
-  hit.addEventListener("click", ({ target }) => {
+  hit.addEventListener("click", (event) => {
     hit.focus({ preventScroll: true });
-    const { verdict } = target.dataset;
-    if (verdict) judge(hit, hit.classList.contains(verdict) ? null : verdict);
-    else if (target.closest(".spectrogram, .play")) togglePlaying(hit);
+    const { verdict } = event.target.dataset;
+    if (verdict) mark(hit, !isSecondClick(event) && verdictOf(hit) === verdict ? null : verdict);
+    else if (event.target.closest(".spectrogram, .play")) togglePlaying(hit);
   });
 }
+document.getElementById("undo").addEventListener("click", undo);
 player.addEventListener("ended", stop);
 document.getElementById("save").addEventListener("click", save);
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());

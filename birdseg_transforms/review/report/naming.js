@@ -1,12 +1,12 @@
 const panels = [...document.querySelectorAll(".type")];
 // `into` is the number of the type that one was merged into. That type then has the say.
-const state = stored() ?? { types: panels.map(() => ({ name: "", into: null, kept: true })), verdicts: data.verdicts };
+const state = { types: panels.map(() => ({ name: "", into: null, kept: true })), verdicts: data.verdicts };
 
 const headOf = (number) => (state.types[number].into === null ? number : headOf(state.types[number].into));
 const typedName = (number) => state.types[number].name.trim().replace(/\s+/g, " ");
 const nameOf = (number) => typedName(headOf(number)) || data.labels[headOf(number)];
 const isKept = (number) => state.types[headOf(number)].kept;
-const verdictOf = (hit) => state.verdicts[hit.dataset.row] ?? "";
+const verdictOf = (hit) => state.verdicts[hit.dataset.row] ?? null;
 // A hit with a low score is saved only once it has been judged.
 const isSaved = (hit) => verdictOf(hit) || !hit.querySelector(".below");
 const savedHits = () =>
@@ -14,8 +14,15 @@ const savedHits = () =>
     isKept(number) ? [...panel.querySelectorAll(".hit")].filter(isSaved).map((hit) => [hit, number]) : [],
   );
 
+function load() {
+  const kept = stored(data.storageKey);
+  if (kept?.types?.length === panels.length && Array.isArray(kept.verdicts)) Object.assign(state, kept);
+  show();
+}
+
 function changed() {
-  store(state);
+  unsaved = true;
+  store(data.storageKey, state);
   show();
 }
 
@@ -50,7 +57,7 @@ function show() {
 const cell = (text) => `"${text.replace(new RegExp(data.formulaStart), "'$1").replaceAll('"', '""')}"`;
 
 function save() {
-  const line = ([hit, number]) => `${data.rows[hit.dataset.row]},${cell(nameOf(number))},${verdictOf(hit)}`;
+  const line = ([hit, number]) => `${data.rows[hit.dataset.row]},${cell(nameOf(number))},${verdictOf(hit) ?? ""}`;
   download("labels.csv", savedHits().map(line));
 }
 
@@ -71,4 +78,5 @@ document.getElementById("only-named").addEventListener("click", () => {
   state.types.forEach((type, number) => (type.kept = Boolean(typedName(number)) || !data.numbered[number]));
   changed();
 });
-show();
+addEventListener("storage", load);
+load();

@@ -18,23 +18,17 @@ from birdseg_transforms.labels.reading import read_label_files
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.phrases.excerpts import spread
-from birdseg_transforms.review.report.rendering import (
-    MAX_HITS,
-    Card,
-    Reported,
-    cards_of,
-    render,
-    require_html,
-    write_page,
-    zone_of,
-)
-from birdseg_transforms.review.report.survey import Hit
+from birdseg_transforms.review.places import places_of
+from birdseg_transforms.review.report.cards import Card, cards_of, most_that_fit
+from birdseg_transforms.review.report.hits import Hit
+from birdseg_transforms.review.report.rendering import Reported, lowered_note, render, require_html, write_page
 from birdseg_transforms.review.selection import named_recordings, resolve_deployments
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
 
 # Each has to show enough members to train on.
 MAX_TYPES = 60
+DEFAULT_HITS = 10
 _NUMBERED = re.compile(r"((song|note)-\d+)?")
 _COLUMNS = ("file", "start_s", "end_s", "low_hz", "high_hz")
 
@@ -64,7 +58,7 @@ def write_naming_page(
     labels: Iterable[str] = (),
     deployments: Iterable[str] = (),
     threshold: float | None = None,
-    hits: int = 10,
+    hits: int | None = None,
     timezone: str | None = None,
 ) -> Reported:
     """Show each class of some label files by its `hits` best members, and as many from among the rest.
@@ -73,22 +67,24 @@ def write_naming_page(
     """
     lake = Lake.open(lake_url)
     require_html(output_url)
-    zone, files = zone_of(lake, timezone), read_label_files(label_urls)
+    places, files = places_of(lake, timezone), read_label_files(label_urls)
     members = _members(lake, files, resolve_deployments(lake, deployments), threshold or 0)
     asked = {one_line(label).casefold() for label in labels}
     if missing := asked - {label.casefold() for label in members}:
         raise BirdsegError(f"there is nothing of the class {quoted(min(missing))} to show")
     if not (wanted := [label for label in members if not asked or label.casefold() in asked]):
         raise BirdsegError("there is nothing to show: the files hold no label, or none that was chosen")
-    types = wanted[:MAX_TYPES]
-    hits = min(hits, MAX_HITS // (2 * len(types)))
-    shown = [[*members[label][:hits], *spread(members[label][hits:], hits)] for label in types]
-    cards = cards_of([hit for own in shown for hit in own], lake.settings.channel)
+    types, hits = wanted[:MAX_TYPES], hits or DEFAULT_HITS
+    fitting = most_that_fit(hits, lambda count: (hit for label in types for hit in _some_of(members[label], count)))
+    shown = [_some_of(members[label], fitting) for label in types]
+    is_lowered = fitting < hits and any(len(members[label]) > 2 * fitting for label in types)
+    notes = [lowered_note(hits, fitting)] * is_lowered
+    cards = cards_of(lake, places, [hit for own in shown for hit in own])
     unplaced, rows = iter(cards), [card.row(_COLUMNS) for card in cards]
     page = render(
         "naming.html",
         ("hits.js", "naming.js"),
-        zone,
+        notes=notes,
         title=", ".join(storage.file_name(file.uri) for file in files[:3]),
         sections=[
             Section(label, members[label], [next(unplaced) for _ in own])
@@ -107,7 +103,11 @@ def write_naming_page(
             "formulaStart": FORMULA_START,
         },
     )
-    return write_page(output_url, page, cards)
+    return write_page(output_url, page, cards, notes)
+
+
+def _some_of(members: Sequence[Hit], count: int) -> list[Hit]:
+    return [*members[:count], *spread(members[count:], count)]
 
 
 def _members(
@@ -121,7 +121,7 @@ def _members(
     for uri, marks in placed.items():
         for _, (label, _, _, _, score, *_) in marks if not deployments or deployment_of[uri] in deployments else ():
             if label.end_s > label.start_s and (score is None or score >= threshold):
-                extent = {"start_s": max(0.0, label.start_s), "end_s": label.end_s, "start_time": None}
+                extent = {"start_s": max(0.0, label.start_s), "end_s": label.end_s}
                 band = {"low_hz": label.low_hz or 0.0, "high_hz": label.high_hz or STANDARD_GRID.high_hz}
                 origin = {"uri": uri, "deployment": deployment_of[uri]}
                 members[label.name].append({**origin, **extent, **band, "score": score, "wrong": label.wrong})

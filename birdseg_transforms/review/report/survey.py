@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
 from itertools import islice
 from typing import Any
 
@@ -15,70 +14,38 @@ import pyarrow.compute as pc
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.lake.status import problems_of
 from birdseg_transforms.method import SEGMENT_LABEL
+from birdseg_transforms.review.places import Place, places_of
 from birdseg_transforms.review.report.activity import Activity
+from birdseg_transforms.review.report.choosing import Best, Chooser, Daily, Sample, Top
 from birdseg_transforms.review.report.coverage import Coverage, Deployment
-from birdseg_transforms.review.selection import Leaders, Selection
+from birdseg_transforms.review.report.hits import Hits
+from birdseg_transforms.review.selection import Selection, indexed_threshold
+from birdseg_transforms.review.timeline import Timeline
+from birdseg_transforms.review.verdicts import Verdicts
+from birdseg_transforms.verdict import Review
 
 HISTOGRAM_BINS = 20
 MAX_DEPLOYMENTS = 24
 MAX_SCANNED_ROWS = 100_000_000
-_RECORDING_COLUMNS = (
-    "recording_id",
-    "deployment",
-    "duration_s",
-    "start_time",
-    "clock_time",
-    "gaps",
-    "unheard_labels",
-    "models",
-)
-_DETECTION_COLUMNS = ("recording_id", "uri", "label", "start_s", "end_s", "start_time", "low_hz", "high_hz", "score")
-
-Hit = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class ClassSample:
-    """`found` counts the hits that reach the threshold. `doubtful` holds none of `best`."""
+class Classes:
+    """The classes of one table. `found` counts their detections, and `right` and `wrong` their judged hits."""
 
-    label: str
-    found: int
-    histogram: list[int]
-    best: list[Hit]
-    doubtful: list[Hit]
+    def __init__(self, labels: Sequence[str], chooser: Chooser, hits: int) -> None:
+        self.labels, self.chooser = pa.array(labels, pa.string()), chooser
+        self.histograms = np.zeros((len(labels), HISTOGRAM_BINS), np.int64)
+        self.found, self.right, self.wrong = np.zeros((3, len(labels)), np.int64)
+        self.latest_judged = Top(len(labels), hits)
 
-
-class ClassSampler:
-    def __init__(self, labels: Sequence[str], threshold: float, hits: int) -> None:
-        self._labels, self._threshold, self._hits = pa.array(labels, pa.string()), threshold, hits
-        self._histograms = np.zeros((len(labels), HISTOGRAM_BINS), np.int64)
-        self._found = np.zeros(len(labels), np.int64)
-        self._best = Leaders(hits, "label")
-        self._nearest = Leaders(
-            2 * hits, "label", lambda rows: pc.negate(pc.abs(pc.subtract(rows["score"], threshold)))
-        )
-
-    def add(self, rows: pa.Table) -> pa.Table:
-        """Returns the rows that reach the threshold."""
-        classes, scores = pc.index_in(rows["label"], self._labels).to_numpy(), rows["score"].to_numpy()
-        bins = np.minimum(scores * HISTOGRAM_BINS, HISTOGRAM_BINS - 1).astype(np.int64)
-        np.add.at(self._histograms.reshape(-1), classes * HISTOGRAM_BINS + bins, 1)
-        reached = scores >= self._threshold
-        self._found += np.bincount(classes[reached], minlength=len(self._found))
-        self._nearest.add(rows)
-        found = rows.filter(reached)
-        self._best.add(found)
-        return found
-
-    def samples(self) -> list[ClassSample]:
-        best, nearest = (_by_label(leaders) for leaders in (self._best, self._nearest))
-        samples = []
-        for label, found, histogram in zip(self._labels.to_pylist(), self._found, self._histograms, strict=True):
-            own_best = best.get(label, [])
-            doubtful = [hit for hit in nearest.get(label, []) if hit not in own_best][: self._hits]
-            doubtful.sort(key=lambda hit: -hit["score"])
-            samples.append(ClassSample(label, int(found), histogram.tolist(), own_best, doubtful))
-        return samples
+    def add(self, hits: Hits) -> None:
+        bins = np.minimum(hits.scores * HISTOGRAM_BINS, HISTOGRAM_BINS - 1).astype(np.int64)
+        np.add.at(self.histograms.reshape(-1), hits.classes * HISTOGRAM_BINS + bins, 1)
+        wrong = ~hits.unjudged & ~hits.right
+        for counts, own in ((self.found, hits.counted), (self.right, hits.right), (self.wrong, wrong)):
+            counts += np.bincount(hits.classes[own], minlength=len(counts))
+        self.chooser.add(hits)
+        self.latest_judged.add(hits.rows, hits.classes, hits.verdicts, ~hits.unjudged)
 
 
 @dataclass(frozen=True)
@@ -88,12 +55,13 @@ class Survey:
     The coverage and the problems are always complete. The rest comes from `sampled_recordings`, if that is set.
     """
 
+    places: dict[str, Place]
+    verdicts: Verdicts
     coverage: Coverage
     problems: list[dict[str, Any]]
     deployments: list[Deployment]
     activity: Activity
-    segments: ClassSample
-    classes: dict[Table, list[ClassSample]]
+    classes: dict[Table, Classes]
     sampled_recordings: int | None
 
 
@@ -101,41 +69,56 @@ def survey(
     lake: Lake,
     labels: Mapping[Table, Sequence[str]],
     deployments: Sequence[str],
-    thresholds: dict[Table, float],
+    thresholds: Mapping[Table, float],
     hits: int,
-    zone: tzinfo | None,
+    timezone: str | None,
     *,
     sample: bool,
+    review: Review = Review.BEST,
 ) -> Survey:
+    """Of the segments and of those classes."""
+    labels = {Table.SEGMENTS: [SEGMENT_LABEL], **{Table(table): own for table, own in labels.items() if own}}
+    places, verdicts = places_of(lake, timezone), Verdicts.of(lake)
     recordings = Selection(Table.RECORDINGS, deployments=deployments)
-    coverage = Coverage(lake.scan(Table.RECORDINGS, where=recordings.where), zone)
+    coverage = Coverage(lake.scan(Table.RECORDINGS, where=recordings.where), places)
     shown = _shown_deployments(list(coverage.deployments.values()))
-    activity = Activity(shown, labels, lake.models, zone)
-    segments = ClassSampler([SEGMENT_LABEL], thresholds[Table.SEGMENTS], hits)
-    samplers = {table: ClassSampler(own, thresholds[table], hits) for table, own in labels.items()}
+    activity = Activity(shown, labels, lake.models)
+
+    def chooser(table: Table) -> Chooser:
+        if review is Review.BEST or (table is Table.SEGMENTS and len(labels) > 1):
+            return Best(len(labels[table]), hits)
+        if review is Review.SAMPLE:
+            return Sample(len(labels[table]), hits, indexed_threshold(lake, table))
+        sites = (place.site for place in places.values())
+        return Daily(labels[table], hits, sites, Counter(verdicts.rows["label"].to_pylist()))
+
+    classes = {table: Classes(own, chooser(table), hits) for table, own in labels.items()}
     row_count = coverage.totals.segments + coverage.totals.phrases + coverage.totals.species
-    stride = max(1, math.ceil(row_count / MAX_SCANNED_ROWS)) if sample else 1
-    parts = ((part, list(recordings.scan(lake, _RECORDING_COLUMNS, [part]))) for part in lake.parts())
+    # Part of the files would miss days, and would be no fair sample.
+    stride = max(1, math.ceil(row_count / MAX_SCANNED_ROWS)) if sample and review is Review.BEST else 1
+    parts = ((part, list(recordings.scan(lake, Timeline.COLUMNS, [part]))) for part in lake.parts())
     scanned = 0
     for part, own in islice(((part, own) for part, own in parts if own), 0, None, stride):
-        activity.add_recordings(pa.concat_tables(own))
-        scanned += sum(map(len, own))
-        for rows in Selection(Table.SEGMENTS, deployments=deployments).scan(lake, _DETECTION_COLUMNS, [part]):
-            activity.add_segments(segments.add(rows))
-        for table in (table for table in labels if labels[table]):
-            for rows in Selection(table, labels[table], deployments).scan(lake, _DETECTION_COLUMNS, [part]):
-                activity.add_hits(table, samplers[table].add(rows))
+        timeline = Timeline(pa.concat_tables(own), places)
+        activity.add_recordings(timeline)
+        scanned += len(timeline.recordings)
+        for table, tally in classes.items():
+            selection = Selection(table, () if table is Table.SEGMENTS else labels[table], deployments)
+            for rows in selection.scan(lake, Hits.COLUMNS, [part]):
+                batch = Hits(rows, tally.labels, thresholds[table], timeline, verdicts)
+                tally.add(batch)
+                activity.add_hits(table, batch)
     problems = problems_of(lake, recordings.where) if coverage.totals.ok < coverage.totals.recordings else []
     sampled = scanned if scanned < coverage.totals.recordings and stride > 1 else None
-    classes = {table: sampler.samples() for table, sampler in samplers.items()}
-    return Survey(coverage, problems, shown, activity, segments.samples()[0], classes, sampled)
+    return Survey(places, verdicts, coverage, problems, shown, activity, classes, sampled)
 
 
 def commonest_species(lake: Lake, deployments: Sequence[str], threshold: float) -> list[str]:
-    """Those that were found at all, of the thousands that a classifier knows."""
-    counts: Counter[str] = Counter()
-    found = Selection(Table.SPECIES, deployments=deployments, min_score=threshold)
-    for rows in found.scan(lake, ["label"]) if lake.models_of(Table.SPECIES) else ():
+    """Those that were found or judged at all, of the thousands that a classifier knows."""
+    if not (known := set(lake.labels(Table.SPECIES))):
+        return []
+    counts = Counter(known.intersection(lake.read(Table.VERDICTS, ["label"])["label"].unique().to_pylist()))
+    for rows in Selection(Table.SPECIES, deployments=deployments, min_score=threshold).scan(lake, ["label"]):
         counts.update({one["values"]: one["counts"] for one in pc.value_counts(rows["label"]).to_pylist()})
     return sorted(counts, key=lambda label: (-counts[label], label))
 
@@ -146,10 +129,3 @@ def _shown_deployments(deployments: list[Deployment]) -> list[Deployment]:
         together.include(deployment)
     largest = sorted(deployments, key=lambda each: (not each.zones, -each.audio_s, each.name))[:MAX_DEPLOYMENTS]
     return [together, *sorted(largest, key=lambda each: each.name)]
-
-
-def _by_label(leaders: Leaders) -> dict[str, list[Hit]]:
-    hits: dict[str, list[Hit]] = {}
-    for hit in rows.to_pylist() if (rows := leaders.rows()) else []:
-        hits.setdefault(hit["label"], []).append(hit)
-    return hits
