@@ -25,7 +25,7 @@ _HEADINGS = {
 # The limit in degrees, and the letters of the two hemispheres.
 _AXES = {"latitude": (90, "N", "S"), "longitude": (180, "E", "W")}
 _ANGLE = re.compile(r"([A-Z]?)\s*(.+?)\s*[°º]?\s*([A-Z]?)", re.IGNORECASE)
-_NO_ENTRY = re.compile(r"# .*|```|(grand )?total:?", re.IGNORECASE)
+_NO_ENTRY = re.compile(r"# .*|(grand )?total:?", re.IGNORECASE)
 _HOURS = re.compile(r"[-+]?\d{1,2}([.,](0|5|75))?")
 
 

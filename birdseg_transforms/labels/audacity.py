@@ -23,9 +23,10 @@ def read_audacity(text: str) -> list[Mark] | None:
 
 def _begins_with_times(cells: list[str], delimiter: str) -> bool:
     """Between tabs one time is enough, so that a slip in the other is named."""
-    cells = cells[:2]
+    if len(cells := cells[:2]) < 2:
+        return False
     times = [time for time in map(Numbers(cells).parse, cells) if time is not None]
-    return len(cells) == 2 and len(times) >= (1 if delimiter == "\t" else 2)
+    return len(times) >= (1 if delimiter == "\t" else 2)
 
 
 def _marks(rows: list[Row], delimiter: str) -> list[Mark]:
@@ -48,7 +49,7 @@ def _marks(rows: list[Row], delimiter: str) -> list[Mark]:
 def _name_and_score(row: Row, delimiter: str, numbers: Numbers) -> tuple[str, float | None]:
     """BirdNET writes its confidence in a cell after the name."""
     cells = list(filter(None, row.cells[2:]))
-    score = numbers.parse(cells[-1]) if len(cells) > 1 else None
+    score = numbers.parse(cells[-1]) if any(row.cells[3:]) else None
     if score is not None and 0 <= score <= 1:
         return common_name(unguarded(delimiter.join(cells[:-1]))), score
     return unguarded(delimiter.join(cells)), None

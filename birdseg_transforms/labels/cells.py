@@ -21,6 +21,7 @@ _GROUPED = {
 _SPACED_GROUPS = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:\.\d+)?)")
+_MARKDOWN_FENCE = "```"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 
 
@@ -78,7 +79,7 @@ def _split_rows(text: str, delimiter: str, first_line: int, *, quoting: bool) ->
         for cells in reader:
             if first_line + reader.line_num > line + 1 and any("\t" in cell for cell in cells):
                 raise csv.Error("it swallows the next rows")
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [cell.strip() for cell in cells]) and stripped != [_MARKDOWN_FENCE]:
                 rows.append(Row(line, stripped))
             line = first_line + reader.line_num
     except csv.Error as error:

@@ -61,7 +61,7 @@ class _Header:
 
 def read_table(text: str, source: str) -> list[Mark] | None:
     """The marks of a table, or None if no line near the top names a start and an end."""
-    if not (table := find_table(text, lambda cells, _: _Header(0, cells).times() is not None)):
+    if not (table := find_table(text, lambda cells, _: len(cells) > 1 and _Header(0, cells).times() is not None)):
         return None
     header = _Header(*table.rows[0])
     if not (times := header.times()):

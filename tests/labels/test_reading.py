@@ -47,6 +47,7 @@ SAVED = {
     "minutes": CSV.replace("1234.5,1235", "20:34.5,0:20:35"),
     "title and empty rows": "sep=,\nPond survey, May,,,,\n,,,,,\n" + CSV.replace("\n", "\n,,,,,\n\n"),
     "total": CSV + "Total,1238,1240.375,3,,\nMean:,,413.5,,,\n,,1240.375,Grand total,,\n",
+    "pasted from a chat": f"```csv\n{CSV}```\n",
     "header case": CSV.replace("file,start_s,end_s,label", " File, Start (s), END_S, Label"),
     "pasted together": CSV.replace("NA,,\n", "NA,,\n# second day\n" + CSV.partition("\n")[0] + "\n"),
     "from R": CSV.replace("NA,,", '"NA",NA,NA').replace("file", '"",file').replace("x.wav", '"1",x.wav'),
@@ -86,7 +87,7 @@ def test_a_class_may_be_called_total():
 BIRDNET = {
     "audacity": "3.0\t6.0\tTurdus merula, Eurasian Blackbird\t0.8123\n6.0\t9.0\tDog, Dog\t0.2500\n",
     "audacity with underscores": "3\t6\tTurdus merula_Eurasian Blackbird\t0.8123\n\\\t-1\t-1\n6\t9\tDog_Dog\t0.25\n",
-    "audacity as csv": '3,6,"Turdus merula, Eurasian Blackbird",0.8123\n6,9,Dog, Dog,0.25\n',
+    "audacity as csv": '3,6,"Turdus\u00a0merula, Eurasian Blackbird",0.8123\n6,9,Dog, Dog,0.25\n',
     "raven": f"{RAVEN}\tCommon Name\tSpecies Code\tConfidence\tBegin Path\tFile Offset (s)\n"
     "1\tS\t1\t0\t3\t0\t0\tnocall\tnocall\t1.0\t/a/quiet.wav\t0\n"
     "2\tS\t1\t63\t66\t0\t0\tEurasian Blackbird\teurbla\t0.8123\t/a/x.wav\t3\n"
@@ -109,8 +110,8 @@ def test_every_output_of_birdnet_gives_the_same_classes(form):
 
 
 def test_a_name_without_a_confidence_stays_whole():
-    names = [label.name for label in labels_of("1\t2\tGreat tit, song\n3\t4\ttype 0.5\n5\t6\t0.5")]
-    assert names == ["Great tit, song", "type 0.5", "0.5"]
+    names = [label.name for label in labels_of("1\t2\tGreat tit, song\n3\t4\ttype 0.5\n5\t6\t0.5\n7\t8\t\t0.5")]
+    assert names == ["Great tit, song", "type 0.5", "0.5", ""]
 
 
 def test_kaleidoscope_prefers_the_manual_id():
