@@ -39,7 +39,7 @@ def read_sheets(data: bytes, source: str) -> list[Sheet]:
     try:
         if data.startswith(_ZIP):
             _check_size(data, source)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         sheets = [
             _sheet(one.name, book.get_sheet_by_name(one.name).to_python(skip_empty_area=False))
             for one in book.sheets_metadata

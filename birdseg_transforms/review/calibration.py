@@ -20,7 +20,7 @@ _QUANTILES = (0.5, (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
 _LOGITS = logit((np.arange(SCORE_BINS) + 0.5) / SCORE_BINS)
 # Wide normal priors: on the log-odds at a score of 0.5, and on the log of the slope.
 _OFFSET_SPREAD, _LOG_SLOPE_SPREAD = 4, 1.25
-_GRID, _DRAWS = 60, 1000
+_GRID, _DRAWS = 40, 500
 
 
 class Estimate(NamedTuple):
@@ -79,9 +79,10 @@ def _draw_curves(right: NDArray[np.intp], wrong: NDArray[np.intp]) -> tuple[Valu
         steps = (highs - lows) / (_GRID - 1)
         points = lows + steps * np.indices((_GRID, _GRID)).reshape(2, -1).T
         odds = points[:, :1] + np.exp(points[:, 1:]) * _LOGITS[used]
-        fit = log_expit(odds) @ (right + wrong)[used] - odds @ wrong[used] - ((points / spreads) ** 2).sum(axis=1) / 2
+        fit = (log_expit(odds) * (right + wrong)[used] - odds * wrong[used]).sum(axis=1)
+        fit -= ((points / spreads) ** 2).sum(axis=1) / 2
         weights = np.exp(fit - fit.max())
-        lows, highs = points[weights > 1e-5].min(axis=0) - steps, points[weights > 1e-5].max(axis=0) + steps
+        lows, highs = points[weights > 1e-4].min(axis=0) - steps, points[weights > 1e-4].max(axis=0) + steps
     drawn = np.random.default_rng(0).choice(points, _DRAWS, p=weights / weights.sum())
     return drawn[:, 0], np.exp(drawn[:, 1])
 

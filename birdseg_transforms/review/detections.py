@@ -14,7 +14,7 @@ from birdseg_transforms.lake import Lake
 from birdseg_transforms.lake.catalog import rows_where
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.review.export_options import Keep
-from birdseg_transforms.review.selection import Selection, indexed_threshold, working_threshold
+from birdseg_transforms.review.selection import Selection, by_recording, indexed_threshold, working_threshold
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict
 
@@ -35,26 +35,25 @@ class Detections:
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """The detections, by recording and time. They also have the column `verdict`."""
-        for hits in self.hits(columns, in_order=True):
-            if len(rows := rows_where(hits, self.counted(hits))):
-                yield rows
+        for part in self.lake.parts():
+            counted = ((rows_where(hits, self.counted(hits)) for hits in one) for one in self.hits(columns, part))
+            yield from by_recording(self.lake, part, [filter(len, one) for one in counted])
 
-    def hits(
-        self, columns: Sequence[str], parts: Sequence[Part] | None = None, *, in_order: bool = False
-    ) -> Iterator[pa.Table]:
-        """The same, before verdicts have taken any away."""
-        columns = list(dict.fromkeys([*columns, *_JUDGED_COLUMNS]))
+    def hits(self, columns: Sequence[str], part: Part) -> list[Iterator[pa.Table]]:
+        """The streams of one part, before verdicts have taken any hit away."""
         may_confirm = self.keep is not Keep.ALL and bool(self.verdicts) and self.selection.min_score is None
         # Weak rows of the table itself are read in order to count them.
         stored_from = max((model.threshold for model in self.lake.models_of(self.selection.table)), default=0)
-        read = replace(self.selection, min_score=None if may_confirm else min(self.threshold, stored_from))
-        for rows in read.scan(self.lake, columns, parts, in_order=in_order):
-            rows = rows.append_column("verdict", self.verdicts.on(rows))
-            scores = rows["score"].to_numpy()
+
+        def reaching(rows: pa.Table) -> pa.Table:
+            rows, scores = rows.append_column("verdict", self.verdicts.on(rows)), rows["score"].to_numpy()
             reached = (scores >= self.threshold) | (may_confirm & judged(rows, Verdict.RIGHT))
             self._counts["weak"] += int((~reached & (scores >= stored_from)).sum())
-            if reached.any():
-                yield rows_where(rows, reached)
+            return rows_where(rows, reached)
+
+        read = replace(self.selection, min_score=None if may_confirm else min(self.threshold, stored_from))
+        streams = read.streams(self.lake, list(dict.fromkeys([*columns, *_JUDGED_COLUMNS])), part)
+        return [filter(len, map(reaching, stream)) for stream in streams]
 
     def counted(self, hits: pa.Table) -> NDArray[np.bool_]:
         right, wrong = judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from birdseg_transforms.review.judging import merged, verdicts_in
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
 from birdseg_transforms.review.selection import (
     Selection,
+    by_recording,
     indexed_threshold,
     named_recordings,
     recordings_below,
@@ -195,7 +197,8 @@ def _found(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[st
     columns = [name for name in _Found._fields if name != "label" or table is not Table.SEGMENTS]
     own = pc.field("uri").isin(list(uris))
     holding = (part for part in lake.parts() if any(lake.scan(Table.RECORDINGS, ["uri"], own, parts=[part])))
-    batches = Selection(table, uris=list(uris)).scan(lake, columns, list(holding), in_order=True)
+    streams = partial(Selection(table, uris=list(uris)).streams, lake, [*columns, "recording_id"])
+    batches = (batch.select(columns) for part in holding for batch in by_recording(lake, part, streams(part)))
     rows = (_Found(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     remaining = set(uris)
     for uri, found in groupby(rows, attrgetter("uri")):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ MAX_OCCASIONS = 5_000
 # Of a classifier with more classes than this, only those that were found get a history.
 _MAX_UNFOUND_CLASSES = 300
 _KEYS = ["group", "site", "occasion"]
-_LEAST_ROWS_TO_SUM = 1 << 19
 
 
 class ClassHistory(NamedTuple):
@@ -43,33 +43,12 @@ class ClassHistory(NamedTuple):
     detected: NDArray[np.float64]
 
 
-class _Sums:
-    """Sums by `_KEYS`, kept only where there is something to sum."""
-
-    def __init__(self, *names: str) -> None:
-        self._schema = pa.schema([*((key, pa.int32()) for key in _KEYS), *((name, pa.float64()) for name in names)])
-        self._names, self._tables, self._room = names, [self._schema.empty_table()], _LEAST_ROWS_TO_SUM
-
-    def add(self, *columns: NDArray[Any]) -> None:
-        arrays = [column.astype(one.type.to_pandas_dtype()) for column, one in zip(columns, self._schema, strict=True)]
-        self._tables.append(self._summed(pa.table(arrays, schema=self._schema)))
-        self._room -= len(self._tables[-1])
-        if self._room < 0:
-            self._room = max(_LEAST_ROWS_TO_SUM, len(self.total()))
-
-    def total(self) -> pa.Table:
-        if len(self._tables) > 1:
-            self._tables = [self._summed(pa.concat_tables(self._tables))]
-        return self._tables[0]
-
-    def _summed(self, rows: pa.Table) -> pa.Table:
-        sums = rows.group_by(_KEYS, use_threads=False).aggregate([(name, "sum") for name in self._names])
-        return sums.rename_columns(self._schema.names)
-
-
 @dataclass(frozen=True)
 class History:
-    """`dates` are the first days of the occasions. `searched` says which groups of `effort` count for each label."""
+    """`dates` are the first days of the occasions. `labels` gives each class's group in `hits`.
+
+    `searched` says which groups of `effort` count for each class. A key may stand in several rows of either table.
+    """
 
     sites: Sequence[str]
     dates: Sequence[date]
@@ -84,7 +63,7 @@ class History:
     def classes(self) -> Iterator[ClassHistory]:
         for (label, number), searched in zip(self.labels.items(), self.searched.T, strict=True):
             (effort_s,) = self._grids(self.effort.filter(searched[self.effort["group"].to_numpy()]))
-            hits, detections, confirmed, rejected = self._grids(self.hits.filter(pc.field("group") == number))
+            hits, detections, confirmed, rejected = self._grids(self.hits.filter(pc.equal(self.hits["group"], number)))
             is_known = effort_s > 0
             if self.keep is Keep.CONFIRMED:
                 is_known &= (hits == 0) | (confirmed + rejected > 0)
@@ -118,7 +97,8 @@ class _Counter:
             [SEGMENT_LABEL] if self._selection.table is Table.SEGMENTS else self._lake.labels(self._selection.table)
         )
         self._labels = pa.array(sorted({*(self._selection.labels or labels)}), pa.string())
-        self._effort, self._hits = _Sums("seconds"), _Sums("hits", "detections", "confirmed", "rejected")
+        self._effort: list[pa.Table] = []
+        self._hits = [_summed(*np.zeros((len(_KEYS) + 4, 0), np.intp))]
         # Effort is summed for each group of recordings that were searched for the same classes.
         self._groups: dict[str, int] = {}
         self._searched: list[NDArray[np.bool_]] = []
@@ -131,21 +111,21 @@ class _Counter:
         timeline = Timeline(pa.concat_tables(recordings).combine_chunks(), self._places)
         sites = np.array([self._sites[place.site] for place in timeline.places])[timeline.place_numbers]
         owners, numbers, seconds = self._occasions.of_listening(timeline)
-        self._effort.add(self._groups_of(timeline)[owners], sites[owners], numbers, seconds)
+        self._effort.append(_summed(self._groups_of(timeline)[owners], sites[owners], numbers, seconds))
         self._note_left_out(timeline)
-        for hits in self._detections.hits((), [part]) if len(owners) else ():
+        for hits in chain(*self._detections.hits((), part)) if len(owners) else ():
             owners, times_s = timeline.times_of(hits)
             which, numbers = self._occasions.of_moments(timeline, owners, times_s)
             hits = hits.select(["label", "verdict"]).take(which)
             counts = self._detections.counted(hits), judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)
             classes = places_in(hits["label"], self._labels)
-            self._hits.add(classes, sites[owners[which]], numbers, np.ones(len(hits)), *counts)
+            self._hits.append(_summed(classes, sites[owners[which]], numbers, np.ones(len(hits)), *counts))
 
     def history(self) -> History:
-        effort, hits = self._effort.total(), self._hits.total()
-        if not len(effort):
+        if not any(self._effort):
             why = "".join(f" {note}" for note in self._notes())
             raise BirdsegError(f"there is no history, as nothing was recorded at a known time that counts.{why}")
+        effort, hits = pa.concat_tables(self._effort), pa.concat_tables(self._hits)
         recorded = np.concatenate([rows["occasion"].to_numpy() for rows in (effort, hits)])
         edges = [recorded.min(), recorded.max(), *(one for one in self._occasions.asked_range if one is not None)]
         first, last = int(min(edges)), int(max(edges))
@@ -190,3 +170,14 @@ class _Counter:
 
     def _notes(self) -> Iterator[str]:
         return (f"Left out, recordings {why}: {count:,}." for why, count in (+self._left_out).items())
+
+
+def _summed(*columns: NDArray[Any]) -> pa.Table:
+    """The first columns are `_KEYS`, and the others are summed for each distinct key."""
+    keys, values = columns[: len(_KEYS)], columns[len(_KEYS) :]
+    lows = [key.min(initial=0) for key in keys]
+    shifted = [key - low for key, low in zip(keys, lows, strict=True)]
+    cells = np.ravel_multi_index(shifted, [key.max(initial=0) + 1 for key in shifted])
+    _, firsts, which = np.unique(cells, return_index=True, return_inverse=True)
+    sums = {str(number): np.bincount(which, one).astype(np.float64) for number, one in enumerate(values)}
+    return pa.table({name: key[firsts].astype(np.int32) for name, key in zip(_KEYS, keys, strict=True)} | sums)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from functools import reduce
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,32 +44,23 @@ class Selection:
     until: datetime | None = None
     uris: Sequence[str] = ()
 
-    def scan(
-        self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None, *, in_order: bool = False
-    ) -> Iterator[pa.Table]:
-        """Stream the rows. Segments have `SEGMENT_LABEL` in their `label` column, and species get a band.
-
-        Phrases come with the candidates that reach `min_score`. With `in_order`, a recording's rows then still
-        follow one another in order of time.
-        """
-        with_candidates = self.table is Table.PHRASES and (self.min_score or 0) < lake.settings.phrase_threshold
-        tables = [self.table, *[Table.CANDIDATES] * with_candidates]
-        needed = {*columns, *(("recording_id", "start_s") if in_order else ())}
-        stored = [name for name in SCHEMAS[self.table].names if name in needed]
-
-        def rows_of(part: Part) -> Iterator[pa.Table]:
-            streams = [filter(len, map(pa.table, lake.scan(one, stored, self.where, parts=[part]))) for one in tables]
-            if not (in_order and with_candidates):
-                return chain(*streams)
-            return _interleaved(streams, lake.read(Table.RECORDINGS, ["recording_id"], parts=[part])["recording_id"])
-
+    def scan(self, lake: Lake, columns: Sequence[str], parts: Sequence[Part] | None = None) -> Iterator[pa.Table]:
+        """Stream the rows. Phrases come with the candidates that reach `min_score`, each part's after its phrases."""
         for part in lake.parts() if parts is None else parts:
-            for rows in rows_of(part):
-                if "label" in columns and self.table is Table.SEGMENTS:
-                    rows = rows.append_column("label", pa.repeat(SEGMENT_LABEL, len(rows)))
-                for name in _SPECIES_BAND.keys() & columns if self.table is Table.SPECIES else ():
-                    rows = rows.append_column(name, pa.repeat(_SPECIES_BAND[name], len(rows)))
-                yield rows.select(columns)
+            yield from chain(*self.streams(lake, columns, part))
+
+    def streams(self, lake: Lake, columns: Sequence[str], part: Part) -> list[Iterator[pa.Table]]:
+        """One for each table that holds such rows. Segments get `SEGMENT_LABEL` as `label`, and species a band."""
+        with_candidates = self.table is Table.PHRASES and (self.min_score or 0) < lake.settings.phrase_threshold
+        stored = [name for name in columns if name in SCHEMAS[self.table].names]
+        added: Any = {Table.SEGMENTS: {"label": SEGMENT_LABEL}, Table.SPECIES: _SPECIES_BAND}.get(self.table, {})
+
+        def completed(rows: pa.RecordBatch) -> pa.Table:
+            cells = [pa.repeat(added[name], len(rows)) if name in added else rows[name] for name in columns]
+            return pa.table(cells, names=columns)
+
+        tables = [self.table, *[Table.CANDIDATES] * with_candidates]
+        return [map(completed, filter(len, lake.scan(one, stored, self.where, parts=[part]))) for one in tables]
 
     @property
     def where(self) -> pc.Expression | None:
@@ -84,17 +76,23 @@ class Selection:
         return reduce(operator.and_, tests) if tests else None
 
 
-def _interleaved(streams: Sequence[Iterator[pa.Table]], recording_ids: pa.ChunkedArray) -> Iterator[pa.Table]:
-    """Merges streams that each go through these recordings in turn. It holds about one table of each."""
-    ids, reached, held = recording_ids.combine_chunks(), [-1] * len(streams), list[pa.Table]()
+def by_recording(lake: Lake, part: Part, streams: Sequence[Iterator[pa.Table]]) -> Iterator[pa.Table]:
+    """Merges a part's streams, so that a recording's rows follow one another in order of time."""
+    if len(streams) == 1:
+        yield from streams[0]
+        return
+    ids = lake.read(Table.RECORDINGS, ["recording_id"], parts=[part])["recording_id"].combine_chunks()
+    reached, held = [-1] * len(streams), list[pa.Table]()
     while min(reached) < len(ids):
         behind = reached.index(min(reached))
         if (rows := next(streams[behind], None)) is not None:
             held.append(rows.append_column("place", pa.array(places_in(rows["recording_id"], ids))))
         reached[behind] = len(ids) if rows is None else held[-1]["place"][-1].as_py()
-        if held and len(ready := (waiting := pa.concat_tables(held)).filter(pc.field("place") < min(reached))):
-            held = [waiting.filter(pc.field("place") >= min(reached))]
-            yield ready.sort_by([("place", "ascending"), ("start_s", "ascending")])
+        cuts = [(one, int(one["place"].to_numpy().searchsorted(min(reached)))) for one in held]
+        held = [one.slice(cut) for one, cut in cuts if cut < len(one)]
+        if ready := [one.slice(0, cut) for one, cut in cuts if cut]:
+            rows = pa.concat_tables(ready).combine_chunks()
+            yield rows.take(np.lexsort((rows["start_s"].to_numpy(), rows["place"].to_numpy()))).drop_columns("place")
 
 
 class Leaders:

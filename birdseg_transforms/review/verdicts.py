@@ -1,5 +1,6 @@
 """Holding a lake's verdicts against its hits."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.catalog import places_in
 from birdseg_transforms.lake.verdicts import read_verdicts
 from birdseg_transforms.verdict import Verdict, covers
 
@@ -18,8 +18,13 @@ class Verdicts:
 
     def __init__(self, rows: pa.Table) -> None:
         self.rows = rows.filter(pc.field("recording_id").is_valid()).sort_by("judged_at").combine_chunks()
-        self._ids, self._labels = (self.rows[name].unique() for name in ("recording_id", "label"))
+        self._ids, self._labels = (
+            {text: number for number, text in enumerate(self.rows[name].unique().to_pylist())}
+            for name in ("recording_id", "label")
+        )
         self._groups = self._groups_of(self.rows)
+        self._by_group = np.argsort(self._groups, kind="stable")
+        self._sorted_groups = self._groups[self._by_group]
         self._spans_s = self.rows["start_s"].to_numpy(), self.rows["end_s"].to_numpy()
         self._counts = np.append(pc.not_equal(self.rows["verdict"], Verdict.UNSURE.value), False).astype(np.bool_)
 
@@ -45,22 +50,40 @@ class Verdicts:
     def latest_on(self, hits: pa.Table) -> NDArray[np.intp]:
         """The same, with those that are `unsure`."""
         latest = np.full(len(hits), -1, np.intp)
-        if not len(self.rows) or not len(near := np.flatnonzero((groups := self._groups_of(hits)) >= 0)):
+        if not len(self.rows):
             return latest
+        groups = self._groups_of(hits)
+        distinct = np.unique(groups)
+        relevant = self._by_group[
+            _ranges(self._sorted_groups.searchsorted(distinct), self._sorted_groups.searchsorted(distinct, "right"))
+        ]
+        near = np.flatnonzero(np.isin(groups, self._groups[relevant]))
         start_s, end_s = hits["start_s"].to_numpy(), hits["end_s"].to_numpy()
         # Complex numbers sort by their real part first: here by recording and class, and then by time.
         keys = groups[near] + 1j * (start_s + end_s)[near] / 2
         order = np.argsort(keys)
-        relevant = np.flatnonzero(np.isin(self._groups, groups[near]))
-        firsts, ends = (keys[order].searchsorted((self._groups + 1j * edge_s)[relevant]) for edge_s in self._spans_s)
-        counts = ends - firsts
-        judged = np.repeat(relevant, counts)
-        inside = near[order[np.arange(len(judged)) + np.repeat(firsts - counts.cumsum() + counts, counts)]]
+        firsts, ends = (
+            keys[order].searchsorted(self._groups[relevant] + 1j * edge_s[relevant]) for edge_s in self._spans_s
+        )
+        judged, inside = np.repeat(relevant, ends - firsts), near[order[_ranges(firsts, ends)]]
         reached = covers(self._spans_s[0][judged], self._spans_s[1][judged], start_s[inside], end_s[inside])
         np.maximum.at(latest, inside[reached], judged[reached])
         return latest
 
     def _groups_of(self, rows: pa.Table) -> NDArray[np.intp]:
         """A number for each recording and class, or -1 where no verdict can be."""
-        recordings, classes = places_in(rows["recording_id"], self._ids), places_in(rows["label"], self._labels)
+        recordings, classes = _numbered(rows["recording_id"], self._ids), _numbered(rows["label"], self._labels)
         return np.where((recordings < 0) | (classes < 0), -1, recordings * len(self._labels) + classes)
+
+
+def _numbered(texts: pa.ChunkedArray, numbers: Mapping[str, int]) -> NDArray[np.intp]:
+    """Arrow would hash all the known texts again for each table of hits."""
+    encoded = texts.combine_chunks().dictionary_encode()
+    distinct = np.array([numbers.get(text, -1) for text in encoded.dictionary.to_pylist()], np.intp)
+    return distinct.take(np.asarray(encoded.indices, np.intp))
+
+
+def _ranges(firsts: NDArray[np.intp], ends: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The numbers of all these ranges, one range after another."""
+    counts = ends - firsts
+    return np.asarray(np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts), np.intp)
