@@ -1,5 +1,6 @@
 """The README, the tutorial and the demo, run as a user would run them."""
 
+import csv
 import json
 import os
 import re
@@ -36,13 +37,13 @@ def raven_table(starts_s):
 
 def judge_like_a_reader(folder, truth):
     """Verdicts from the known answers, on the report's hits in the north."""
-    data = json.loads(re.search(r'id="data">(.*?)</script>', (folder / "first.html").read_text("utf-8"))[1])
+    data = json.loads(re.search(r'id="data">(.*?)</script>', (folder / "report.html").read_text("utf-8"))[1])
     lines = [data["header"]]
     for row in data["rows"]:
         file, start_s, _, label, *_ = row.replace('"', "").split(",")
         if label == "wren" and "/north/" in file:
             is_right = min(abs(truth[file.partition("/recordings/")[2]] - float(start_s))) < 0.1
-            lines.append(f"{row},{'right' if is_right else 'wrong'}")
+            lines.append(f"{row},{'right' if is_right else 'wrong'},")
     assert len(lines) > 4
     (folder / "verdicts.csv").write_text("\n".join(lines), "utf-8")
 
@@ -100,16 +101,20 @@ def test_the_demo_leaves_a_folder_of_other_files_alone(tmp_path):
 def test_the_tutorial_runs_as_written(tmp_path, truth):
     printed = ""
     for command in code(TUTORIAL, "sh").splitlines():
-        if "verdicts.csv" in command:
+        if "judge lake" in command:
             judge_like_a_reader(tmp_path, truth)
         if "templates labels.csv" in command:
             name_like_a_reader(tmp_path)
         printed += shell(command, tmp_path)
 
-    assert len({Lake.open(tmp_path / name).settings.templates_id for name in ("first-lake", "second-lake")}) == 2
+    assert Lake.open(tmp_path / "lake").models_of("phrases")[0].name == "second.templates"
+    history = csv.DictReader((tmp_path / "history/phrases.history/wren.csv").read_text().splitlines())
+    assert [(row["site"], row["y.1"], row["y.2"]) for row in history] == [("north", "1", "1"), ("south", "1", "")]
     assert float(re.findall(r"Mean +\S+ +\S+ +(\S+)", printed)[-1]) > 0.9
     exported = read_labelled([tmp_path / "tables"], tmp_path / "recordings")
     assert [len(each.labels) for each in exported] == [len(starts_s) for starts_s in truth.values()]
     assert len([*tmp_path.glob("best/wren/*.wav")]) == 5
-    assert Lake.open(tmp_path / "lake").read("phrases")["label"].to_pylist() == ["wren"] * sum(map(len, truth.values()))
+    assert Lake.open(tmp_path / "new-lake").read("phrases")["label"].to_pylist() == ["wren"] * sum(
+        map(len, truth.values())
+    )
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")

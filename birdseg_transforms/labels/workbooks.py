@@ -39,9 +39,9 @@ def read_sheets(data: bytes, source: str) -> list[Sheet]:
     try:
         if data.startswith(_ZIP):
             _check_size(data, source)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [
-            _sheet(one.name, book.get_sheet_by_name(one.name).to_python(skip_empty_area=False))
+            _sheet(one.name, book.get_sheet_by_name(one.name, load_merged_cells=False).to_python(skip_empty_area=False))
             for one in book.sheets_metadata
             if one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
         ]
