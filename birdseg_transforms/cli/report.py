@@ -1,5 +1,6 @@
 """`birdseg report`"""
 
+import os
 from functools import partial
 from typing import Annotated
 
@@ -46,6 +47,8 @@ def report(
     sample: Annotated[bool, typer.Option(help="Read only part of a lake of over 100 million detections.")] = True,
 ) -> None:
     """Write one HTML page for seeing, hearing and judging what was found."""
+    # Arrow's own allocator keeps what it frees from NumPy, which raises the peak on a large lake.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.review.report import write_naming_page, write_report
 

@@ -57,6 +57,8 @@ def most_that_fit(wanted: int, chosen: Callable[[int], Iterable[Hit]], room: int
 
 def cards_of(lake: Lake, places: Mapping[str, Place], hits: Sequence[Hit]) -> list[Card]:
     origins = origins_of(lake, places, [(hit["uri"], hit["start_s"]) for hit in hits])
+    # Each thread that makes clips has a heap of its own, and cannot use what a scan has freed.
+    pa.default_memory_pool().release_unused()
     clips = map_excerpts([span_of(hit) for hit in hits], lambda index, sound: clip_of(hits[index], sound), lake)
     return [
         Card(number, hit, origin, *((None, clip.reason) if isinstance(clip, Lost) else (clip, None)))

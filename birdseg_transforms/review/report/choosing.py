@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.review.report.hits import Hit, Hits
@@ -101,10 +102,11 @@ class Daily:
     A key packs a class, a site and a day, and sorts in that order. Only the keys are kept of all days.
     """
 
-    def __init__(self, labels: Sequence[str], count: int, sites: Iterable[str], judged: Counter[str]) -> None:
+    def __init__(self, labels: Sequence[str], count: int, sites: Iterable[str], right: Counter[str]) -> None:
+        self._count = count
         self._sites = {site: number for number, site in enumerate(sorted(set(sites)))}
-        # Any verdict may yet turn out to confirm one of the days that are kept.
-        self._counts = np.array([count + judged[label] for label in labels], np.intp)
+        # Any hit that was judged right may yet turn out to confirm one of the days that are kept.
+        self._counts = np.array([count + right[label] for label in labels], np.intp)
         self._last_keys = np.full(len(labels), np.iinfo(np.int64).max)
         self._open, self._confirmed = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         self._tables: list[pa.Table] = []
@@ -113,8 +115,8 @@ class Daily:
 
     def add(self, hits: Hits) -> None:
         keys = self._keys(hits)
-        self._confirmed.append(np.unique(keys[hits.right]))
-        self._open.append(np.unique(keys[hits.unjudged_detections]))
+        self._confirmed.append(keys[hits.right])
+        self._open.append(_distinct(keys[hits.unjudged_detections]))
         own = np.flatnonzero(hits.unjudged_detections & (keys <= self._last_keys[hits.classes]))
         own = own[np.lexsort((-hits.scores[own], keys[own]))]
         own = own[hits.scores[own] == hits.scores[own][keys[own].searchsorted(keys[own])]]
@@ -139,17 +141,33 @@ class Daily:
 
     def _drop_losers(self) -> pa.Table:
         confirmed = np.concatenate(self._confirmed)
-        every = np.sort(np.concatenate(self._open), kind="stable")
-        self._open, self._unsorted = [every[(np.diff(every, prepend=-1) > 0) & ~np.isin(every, confirmed)]], 0
+        every = _distinct(np.concatenate(self._open))
+        self._open, self._unsorted = [every[_lacking(every, confirmed)]], 0
         order = [("key", "ascending"), ("score", "descending"), ("uri", "ascending"), ("start_s", "ascending")]
         rows = pa.concat_tables(self._tables).sort_by(order)
         keys, firsts = np.unique(rows["key"].to_numpy(), return_index=True)
         classes = keys >> 2 * _KEY_BITS
-        room = self._counts[classes] - 1 - (np.arange(len(keys)) - classes.searchsorted(classes))
+        room = self._counts[classes] - 1 - _ranks(classes)
         self._last_keys[classes[room == 0]] = keys[room == 0]
         self._tables = [rows.take(firsts[room >= 0])]
-        offered = (room >= 0) & ~np.isin(keys, confirmed)
+        offered = np.flatnonzero((room >= 0) & _lacking(keys, confirmed))
+        offered = offered[_ranks(classes[offered]) < self._count]
         return rows.take(firsts[offered]).append_column("group", [classes[offered]])
+
+
+def _ranks(groups: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The place of each in its group. They are sorted."""
+    return np.arange(len(groups)) - groups.searchsorted(groups)
+
+
+def _distinct(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sorting is several times as fast as the hash table of `np.unique`."""
+    keys = np.sort(keys)
+    return np.asarray(keys[np.diff(keys, prepend=-1) > 0])
+
+
+def _lacking(keys: NDArray[np.int64], among: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return np.asarray(pc.invert(pc.is_in(pa.array(keys), pa.array(among))))
 
 
 def _by_group(rows: pa.Table | None) -> dict[int, list[Hit]]:

@@ -16,7 +16,7 @@ Hit = dict[str, Any]
 
 
 class Hits:
-    """`classes` number the `labels`. `verdicts` number the stored ones, oldest first, and are -1 where none holds."""
+    """`classes` number the `labels`. `counted` are those judged right, and the unjudged that reach the threshold."""
 
     COLUMNS = ("recording_id", "uri", "label", "start_s", "end_s", "low_hz", "high_hz", "score")
 
@@ -26,11 +26,11 @@ class Hits:
         self.rows, self.threshold, self.timeline = rows, threshold, timeline
         self.classes = places_in(rows["label"], labels)
         self.scores: NDArray[np.float64] = rows["score"].to_numpy()
-        self.verdicts = verdicts.numbers_on(rows)
-        self.unjudged = self.verdicts < 0
-        self.right = np.zeros(len(rows), np.bool_)
-        judged = np.flatnonzero(~self.unjudged)
-        self.right[judged] = verdicts.column("verdict", self.verdicts[judged]).to_numpy() == Verdict.RIGHT.value
+        numbers = verdicts.numbers_on(rows)
+        self.unjudged, judged = numbers < 0, np.flatnonzero(numbers >= 0)
+        self.right, self.judged_at = np.zeros(len(rows), np.bool_), np.zeros(len(rows))
+        self.right[judged] = verdicts.column("verdict", numbers[judged]).to_numpy() == Verdict.RIGHT.value
+        self.judged_at[judged] = verdicts.column("judged_at", numbers[judged]).cast(pa.int64())
         self.unjudged_detections = self.unjudged & (self.scores >= threshold)
         self.counted = self.unjudged_detections | self.right
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from statistics import mode
 from typing import TYPE_CHECKING, Any
 
-import matplotlib
+import cv2
 import numpy as np
 import scipy.fft
 import soundfile
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
 
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import Grid, band_power
@@ -43,7 +42,6 @@ _WIDE_S = 5
 _RANGE_DB = (14, 50)
 _TEMPLATE_RANGE_DB = 30
 _NOISE_BANDS = 21
-_COLOURS = matplotlib.colormaps["magma"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def clip_of(hit: Hit, sound: Sound) -> Clip:
     played *= _PEAK / (np.abs(played).max() or 1)
     soundfile.write(encoded, played, rate, format="MP3", bitrate_mode="CONSTANT", compression_level=0.6)
     is_cut = hit["end_s"] - hit["start_s"] > _MAX_PHRASE_S
-    return Clip(Picture(image, box, duration_s, band_hz), _data_uri("audio/mpeg", encoded), slowdown, is_cut)
+    return Clip(Picture(image, box, duration_s, band_hz), _data_uri("audio/mpeg", encoded.getvalue()), slowdown, is_cut)
 
 
 def template_picture(template: "TemplatePicture", beside: Sequence[Picture]) -> Picture:
@@ -113,7 +111,7 @@ def template_picture(template: "TemplatePicture", beside: Sequence[Picture]) -> 
     rows = np.interp(_centres(*band_hz, 2 * _HEIGHT), template.edges_hz, np.arange(bands + 1), -1, bands + 1)
     pixels = _interpolation(rows, bands) @ levels @ _interpolation(columns, frames).T
     box = _box(np.array([pad_s, pad_s + length_s]), duration_s, template.band_hz, band_hz)
-    return Picture(_image_uri(_coloured(pixels, 0, pixels.max())), box, duration_s, band_hz)
+    return Picture(_image_uri(pixels, 0, pixels.max()), box, duration_s, band_hz)
 
 
 def _centres(first: float, last: float, count: int) -> NDArray[np.float64]:
@@ -165,27 +163,23 @@ def _spectrogram(sound: Sound, band_hz: Band, box: Box) -> str:
     # The colours are set by the hit, so that a louder neighbour does not hide it.
     left, right, bottom, top = (np.array(box) * (width, width, _HEIGHT, _HEIGHT)).astype(int)
     peak_db = levels_db[bottom : top + 1, left : right + 1].max(initial=_RANGE_DB[0])
-    return _image_uri(_coloured(levels_db, max(0, peak_db - _RANGE_DB[1]), peak_db))
+    return _image_uri(levels_db, max(0, peak_db - _RANGE_DB[1]), peak_db)
 
 
 def _over_noise_db(power: Floats) -> NDArray[Any]:
     """The noise of a band is judged among its neighbours, so that a held whistle is not taken for noise."""
-    smooth = sliding_window_view(np.pad(power, 1, "edge"), (3, 3)).mean(axis=(2, 3))
+    smooth = cv2.filter2D(power, -1, np.full((3, 3), 1 / 9), borderType=cv2.BORDER_REPLICATE)
     levels_db = 10 * np.log10(smooth + 1e-20)
     bands_db = np.pad(np.percentile(levels_db, 35, axis=1), _NOISE_BANDS // 2, "edge")
     noise_db = np.median(sliding_window_view(bands_db, _NOISE_BANDS), axis=1)
     return np.asarray(levels_db - np.maximum(noise_db, np.median(noise_db))[:, np.newaxis])
 
 
-def _coloured(levels: NDArray[Any], darkest: float, brightest: float) -> NDArray[np.uint8]:
-    return np.array(_COLOURS((levels - darkest) / ((brightest - darkest) or 1), bytes=True)[..., :3])
+def _image_uri(levels: NDArray[Any], darkest: float, brightest: float) -> str:
+    shades = np.clip(255 * (levels[::-1] - darkest) / ((brightest - darkest) or 1), 0, 255).astype(np.uint8)
+    _, encoded = cv2.imencode(".jpg", cv2.applyColorMap(shades, cv2.COLORMAP_MAGMA), [cv2.IMWRITE_JPEG_QUALITY, 78])
+    return _data_uri("image/jpeg", encoded.tobytes())
 
 
-def _image_uri(colours: NDArray[np.uint8]) -> str:
-    encoded = io.BytesIO()
-    Image.fromarray(colours[::-1]).save(encoded, "jpeg", quality=78)
-    return _data_uri("image/jpeg", encoded)
-
-
-def _data_uri(media_type: str, content: io.BytesIO) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
+def _data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

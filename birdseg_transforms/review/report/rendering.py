@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -36,7 +36,7 @@ def lowered_note(asked: int, hits: int) -> str:
     return f"The page is full, so --hits was lowered from {asked:,} to {hits:,}. Choose fewer classes with --label."
 
 
-def render(template: str, scripts: Sequence[str], **context: Any) -> bytes:
+def render(template: str, scripts: Sequence[str], **context: Any) -> Iterator[str]:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -57,13 +57,14 @@ def render(template: str, scripts: Sequence[str], **context: Any) -> bytes:
     )
     script = "\n".join(map(_asset, scripts))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = environment.get_template(template)
-    return page.render(style=_asset("report.css"), script=script, script_hash=script_hash, **context).encode()
+    context |= {"style": _asset("report.css"), "script": script, "script_hash": script_hash}
+    return environment.get_template(template).generate(context)
 
 
-def write_page(output_url: Url, page: bytes, cards: Sequence[Card], notes: Sequence[str]) -> Reported:
-    storage.write_bytes(output_url, page)
-    return Reported(len(cards), sum(card.clip is None for card in cards), len(page), notes)
+def write_page(output_url: Url, page: Iterable[str], cards: Sequence[Card], notes: Sequence[str]) -> Reported:
+    with storage.open_for_writing(output_url) as file:
+        size_bytes = sum(file.write(piece.encode()) for piece in page)
+    return Reported(len(cards), sum(card.clip is None for card in cards), size_bytes, notes)
 
 
 def _asset(name: str) -> str:

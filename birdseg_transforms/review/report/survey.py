@@ -22,7 +22,7 @@ from birdseg_transforms.review.report.hits import Hits
 from birdseg_transforms.review.selection import Selection, indexed_threshold
 from birdseg_transforms.review.timeline import Timeline
 from birdseg_transforms.review.verdicts import Verdicts
-from birdseg_transforms.verdict import Review
+from birdseg_transforms.verdict import Review, Verdict
 
 HISTOGRAM_BINS = 20
 MAX_DEPLOYMENTS = 24
@@ -45,7 +45,7 @@ class Classes:
         for counts, own in ((self.found, hits.counted), (self.right, hits.right), (self.wrong, wrong)):
             counts += np.bincount(hits.classes[own], minlength=len(counts))
         self.chooser.add(hits)
-        self.latest_judged.add(hits.rows, hits.classes, hits.verdicts, ~hits.unjudged)
+        self.latest_judged.add(hits.rows, hits.classes, hits.judged_at, ~hits.unjudged)
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,9 @@ def survey(
             return Best(len(labels[table]), hits)
         if review is Review.SAMPLE:
             return Sample(len(labels[table]), hits, indexed_threshold(lake, table))
+        right = verdicts.rows.filter(pc.field("verdict") == Verdict.RIGHT.value)
         sites = (place.site for place in places.values())
-        return Daily(labels[table], hits, sites, Counter(verdicts.rows["label"].to_pylist()))
+        return Daily(labels[table], hits, sites, Counter(right["label"].to_pylist()))
 
     classes = {table: Classes(own, chooser(table), hits) for table, own in labels.items()}
     row_count = coverage.totals.segments + coverage.totals.phrases + coverage.totals.species
@@ -102,10 +103,14 @@ def survey(
         timeline = Timeline(pa.concat_tables(own), places)
         activity.add_recordings(timeline)
         scanned += len(timeline.recordings)
+        # Matching a batch takes time for each verdict.
+        nearby = Verdicts(
+            verdicts.rows.filter(pc.is_in(verdicts.rows["recording_id"], timeline.recordings["recording_id"]))
+        )
         for table, tally in classes.items():
             selection = Selection(table, () if table is Table.SEGMENTS else labels[table], deployments)
             for rows in selection.scan(lake, Hits.COLUMNS, [part]):
-                batch = Hits(rows, tally.labels, thresholds[table], timeline, verdicts)
+                batch = Hits(rows, tally.labels, thresholds[table], timeline, nearby)
                 tally.add(batch)
                 activity.add_hits(table, batch)
     problems = problems_of(lake, recordings.where) if coverage.totals.ok < coverage.totals.recordings else []
