@@ -16,12 +16,12 @@ from birdseg_transforms.audio.shards import Shard, sound_shards
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
-from birdseg_transforms.phrases.excerpts import spread
 from birdseg_transforms.phrases.features import region_features
 from birdseg_transforms.phrases.spectra import PAPER_GRID, Spectra, View
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.warping import peaks
 from birdseg_transforms.review.metrics import best_threshold, judge, phrase_curves
+from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.segmentation.segments import true_runs
 
 HOP_S = PAPER_GRID.hop_s
@@ -105,7 +105,7 @@ def cross_correlation(training: Sequence[Heard]) -> Detector:
     def correlate(heard: Heard) -> list[Phrase]:
         phrases = []
         for name, patches in examples.items():
-            chosen = [patch for patch in spread(patches, 4) if patch.shape[1] <= heard.power.shape[1]]
+            chosen = [patch for patch in evenly_spaced(patches, 4) if patch.shape[1] <= heard.power.shape[1]]
             if chosen:
                 scores = np.zeros((len(chosen), heard.power.shape[1]), np.float32)
                 for row, patch in zip(scores, chosen, strict=True):

@@ -17,8 +17,8 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.method import Method
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
-from birdseg_transforms.phrases.recipe import Recipe
 from birdseg_transforms.phrases.training import train_templates
+from birdseg_transforms.phrases.training.recipe import Recipe
 from birdseg_transforms.review.metrics import judge, mean_eer, mean_scores, phrase_curves
 
 SNRS_DB = (20, 10, 0, -10)

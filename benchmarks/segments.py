@@ -18,8 +18,8 @@ from benchmarks.world import Recordings, Segmenter, World, share_marked
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.method import SEGMENT_LABEL, Method
-from birdseg_transforms.phrases.excerpts import spread
 from birdseg_transforms.review.metrics import frame_curve
+from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.segmentation import adaptive
 from birdseg_transforms.segmentation.dictionary import Dictionary
 from birdseg_transforms.segmentation.mixture import unit_rows
@@ -131,7 +131,7 @@ def _judged(recordings: Recordings, *, wrong: bool) -> list[LabelledRecording]:
         for hit in _with(Dictionary.default())(whole(one))
         if wrong != any(x.start_s < (hit.start_s + hit.end_s) / 2 < x.end_s for x in one.labels)
     ]
-    labels = [tuple(label for name, label in spread(hits, 10) if name == one.name) for one in recordings]
+    labels = [tuple(label for name, label in evenly_spaced(hits, 10) if name == one.name) for one in recordings]
     return [replace(one, labels=own, partly_labelled=True) for one, own in zip(recordings, labels, strict=True) if own]
 
 

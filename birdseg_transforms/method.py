@@ -10,6 +10,8 @@ CANDIDATE_THRESHOLD = 0.2
 WANTED_PRECISION = 0.9
 # How far the ends of a right detection may lie from its label's, as a share of the label's length.
 RSEC = 0.5
+# The lengths that an example of a phrase may have.
+MIN_PHRASE_S, MAX_PHRASE_S = 0.01, 30.0
 # What a segment is called in exports and verdicts.
 SEGMENT_LABEL = "bird"
 

@@ -14,8 +14,8 @@ from birdseg_transforms.method import Method
 from birdseg_transforms.storage.uris import without_secrets
 
 if TYPE_CHECKING:
-    from birdseg_transforms.phrases.reel import Source
     from birdseg_transforms.phrases.training import ClassReport, Training
+    from birdseg_transforms.phrases.training.dataset import Origin
 
 _ENOUGH_EXAMPLES = 4
 _MAX_NAMED = 5
@@ -87,6 +87,6 @@ def _notes(training: "Training") -> Iterator[str]:
         yield f"Left out {counted(len(nameless), 'label')} with no name: {_places(nameless)}"
 
 
-def _places(sources: Sequence["Source"]) -> str:
-    named = [f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in sources[:_MAX_NAMED]]
-    return printable(", ".join(named)) + f" and {len(sources) - _MAX_NAMED:,} more" * (len(sources) > _MAX_NAMED)
+def _places(origins: Sequence["Origin"]) -> str:
+    named = [f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in origins[:_MAX_NAMED]]
+    return printable(", ".join(named)) + f" and {len(origins) - _MAX_NAMED:,} more" * (len(origins) > _MAX_NAMED)

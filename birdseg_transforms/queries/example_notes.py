@@ -12,9 +12,9 @@ from birdseg_transforms.audio.activity import FILLED_SHARE, floor_under_call
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
+from birdseg_transforms.method import MAX_PHRASE_S
 from birdseg_transforms.notes.boxes import END, FIRST, HIGH, LOW, find_boxes
 from birdseg_transforms.notes.embedder import Embedder
-from birdseg_transforms.phrases.excerpts import MAX_PHRASE_S
 from birdseg_transforms.queries.index import Index
 from birdseg_transforms.queries.notes import Notes
 from birdseg_transforms.segmentation.contrast import hiss

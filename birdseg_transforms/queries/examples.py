@@ -13,11 +13,11 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.marks import quoted
 from birdseg_transforms.labels.recordings import read_labelled
 from birdseg_transforms.lake.models import some_of
-from birdseg_transforms.phrases.excerpts import spread
 from birdseg_transforms.queries.example_notes import Unusable, check_marked, heard_notes, stored_notes
 from birdseg_transforms.queries.index import Index
 from birdseg_transforms.queries.ranking import Example, Query
 from birdseg_transforms.review.selection import named_recordings
+from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
 
@@ -146,7 +146,7 @@ def _chosen(recordings: Sequence[LabelledRecording], wanted: Sequence[str]) -> l
         one
         for (name, wrong), own in sorted(groups.items())
         if name in names
-        for one in spread(own, _MAX_EXAMPLES[wrong])
+        for one in evenly_spaced(own, _MAX_EXAMPLES[wrong])
     ]
 
 
@@ -155,7 +155,7 @@ def _for_templates(
 ) -> list[LabelledRecording]:
     kept: dict[int, list[Label]] = defaultdict(list)
     for (_, wrong), own in groupby(used, lambda one: (one[1].name, one[1].wrong)):
-        for number, label in spread(list(own), _MAX_TEMPLATE_EXAMPLES[wrong]):
+        for number, label in evenly_spaced(list(own), _MAX_TEMPLATE_EXAMPLES[wrong]):
             kept[number].append(label)
     return [
         replace(recordings[number], labels=tuple(sorted(own, key=attrgetter("start_s"))), partly_labelled=True)

@@ -10,8 +10,8 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.cli.train_templates import train_templates as command
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.phrases.bank import TemplateBank
-from birdseg_transforms.phrases.excerpts import choose_excerpts
 from birdseg_transforms.phrases.training import train_templates
+from birdseg_transforms.phrases.training.excerpts import choose_excerpts
 from birdseg_transforms.synthetic.birds import Note
 from tests.phrases.scenes import RATE, SONGS, f1, in_turn, recording, scene, trained
 

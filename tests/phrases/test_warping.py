@@ -5,10 +5,10 @@ import pytest
 
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.phrases.features import Context
-from birdseg_transforms.phrases.fusion import Example, fuse
 from birdseg_transforms.phrases.spectra import Spectra, View, average_spans, running_totals
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.texture import CHANNELS, ZONES, texture
+from birdseg_transforms.phrases.training.fusion import Patch, fuse
 from birdseg_transforms.phrases.verifier import Verifier, scores_of
 from birdseg_transforms.phrases.warping import peaks
 
@@ -88,7 +88,7 @@ def test_fusion_keeps_what_examples_share():
     for intruder_band, length in ((2, 20), (35, 24), (38, 16)):
         levels = glide[:, np.arange(length) * 20 // length].copy()
         levels[intruder_band] = 0.6
-        examples.append(Example(levels, 0, length))
+        examples.append(Patch(levels, 0, length))
 
     template = fuse(examples, contrast=False)
 

@@ -14,58 +14,60 @@ from birdseg_transforms.audio.labelled import LabelledRecording
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid
 from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.method import Method
-from birdseg_transforms.phrases.assessment import Assessment, assess, best_cut, caution, held_out_margins
+from birdseg_transforms.method import MAX_PHRASE_S, MIN_PHRASE_S, Method
 from birdseg_transforms.phrases.bank import TemplateBank
-from birdseg_transforms.phrases.copies import (
-    commotion,
-    decoys,
-    in_surroundings,
-    noisy_copies,
-    rejected_copies,
-    strangers,
-    weather,
+from birdseg_transforms.phrases.matcher import Matcher
+from birdseg_transforms.phrases.model import PhraseClass, PhraseModel
+from birdseg_transforms.phrases.overlaps import SHARED_BAND
+from birdseg_transforms.phrases.spectra import HIGH_GRID, LOW_GRID, PAPER_GRID
+from birdseg_transforms.phrases.training.assessment import (
+    Assessment,
+    assess,
+    best_f1_cut,
+    calibrate_cut,
+    held_out_margins,
 )
-from birdseg_transforms.phrases.excerpts import (
-    MAX_PHRASE_S,
-    MIN_PHRASE_S,
+from birdseg_transforms.phrases.training.augment import (
+    augment_examples,
+    augment_rejections,
+    in_surroundings,
+    pitch_shifted_negatives,
+)
+from birdseg_transforms.phrases.training.candidates import label_candidates
+from birdseg_transforms.phrases.training.dataset import Dataset, LabelledSpectrogram, Origin
+from birdseg_transforms.phrases.training.excerpts import (
     TILES_BUDGET_S,
     Excerpt,
     choose_excerpts,
     distinct_labels,
     is_usable,
-    spread,
 )
-from birdseg_transforms.phrases.lessons import gather_lessons
-from birdseg_transforms.phrases.matcher import Matcher
-from birdseg_transforms.phrases.model import PhraseClass, PhraseModel
-from birdseg_transforms.phrases.overlaps import SHARED_BAND
-from birdseg_transforms.phrases.recipe import Recipe
-from birdseg_transforms.phrases.reel import Clip, Reel, Source
-from birdseg_transforms.phrases.shaping import shape_matcher
-from birdseg_transforms.phrases.snippet_cutting import cut_snippets, held_out_snippet_margins
-from birdseg_transforms.phrases.spectra import HIGH_GRID, LOW_GRID, PAPER_GRID
-from birdseg_transforms.phrases.svm import fit_verifier
-from birdseg_transforms.phrases.vector_fitting import VectorLessons, zones_of
+from birdseg_transforms.phrases.training.matchers import fit_matcher
+from birdseg_transforms.phrases.training.negatives import background_noises, loud_noises, synthetic_birds
+from birdseg_transforms.phrases.training.recipe import Recipe
+from birdseg_transforms.phrases.training.snippets import cut_snippets, held_out_snippet_margins
+from birdseg_transforms.phrases.training.svm import fit_verifier
+from birdseg_transforms.phrases.training.vectors import VectorTrainer, zones_of
+from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.segmentation.dictionary import builtin_scorer
 from birdseg_transforms.segmentation.network import Network
 
-# Below this, the standard grid has too few bands to tell calls apart.
+# Below this frequency, the standard grid has too few bands to tell calls apart.
 _LOW_CALL_HZ = 400
-# For a variable and for a stereotyped class. The second is told by its shape, and neighbours would only blur that.
+# How much a nearby hit adds to a score, for a variable and for a stereotyped class. The second is told by its shape.
 _BOUT_WEIGHTS = (0.4, 0.1)
 _SONG_S = 0.8
 _COPIES = 200
 # Bounds the memory that copies of a long phrase take.
 _MAX_COPIES_S, _MAX_SHARED_COPIES_S = 350, 90
-_COPIES_PER_DECOY = 6
+_COPIES_PER_SHIFTED_NEGATIVE = 6
 _SHARED_COPIES = 300
 _MAX_SHARED_COPIES_OF_A_CLASS = 40
 
 
 @dataclass(frozen=True)
 class ClassReport:
-    """`examples` of the `marked` ones were learnt from. A single example allows no `assessment`."""
+    """What was learnt of one class. Of its `marked` labels, `examples` were used. With one, `assessment` is None."""
 
     label: str
     marked: int
@@ -78,15 +80,16 @@ class ClassReport:
 
 @dataclass(frozen=True)
 class Training:
-    """`unusable` holds the labels that were too short or too long to be a phrase.
+    """A trained bank, with a report on each class and the labels that were left out.
 
-    `nameless` holds those whose name was forgotten. As a class they would compete with the one that they belong to.
+    `unusable` labels were too short or too long to be a phrase. `nameless` ones had no name while others did: as a
+    class of their own, they would compete with the class that they belong to.
     """
 
     bank: TemplateBank
     reports: tuple[ClassReport, ...]
-    unusable: tuple[Source, ...]
-    nameless: tuple[Source, ...]
+    unusable: tuple[Origin, ...]
+    nameless: tuple[Origin, ...]
 
 
 def train_templates(
@@ -117,23 +120,23 @@ def train_templates(
         choose_excerpts(recordings, tiles_s), recipe, sorted(marked), complete=complete_labels or not recipe.cautious
     )
     with one_blas_thread():
-        matchers = {name: trainer.shape(name) for name in sorted(marked)}
-        taught = []
+        matchers = {name: trainer.matcher_of(name) for name in sorted(marked)}
+        fitted = []
         alike = trainer.alike(matchers)
         for name, own_alike in zip(matchers, alike, strict=True):
-            taught.append(trainer.teach(name, matchers, [*compress(matchers, ~own_alike)], marked[name]))
-            progress(len(taught) / len(matchers))
-        classes, reports = zip(*taught, strict=True)
+            fitted.append(trainer.fit_class(name, matchers, [*compress(matchers, ~own_alike)], marked[name]))
+            progress(len(fitted) / len(matchers))
+        classes, reports = zip(*fitted, strict=True)
         model = PhraseModel(recipe.method, classes, alike & recipe.rivalry, trainer.network)
-    unusable = (Source(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
+    unusable = (Origin(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
     return Training(TemplateBank.of(model), reports, tuple(unusable), nameless)
 
 
 def _without_nameless(
     recordings: Sequence[LabelledRecording],
-) -> tuple[Sequence[LabelledRecording], tuple[Source, ...]]:
+) -> tuple[Sequence[LabelledRecording], tuple[Origin, ...]]:
     """Labels of which none has a name are one class. A recording that loses a label becomes partly labelled."""
-    nameless = tuple(Source(one.name, label) for one in recordings for label in one.labels if not label.name)
+    nameless = tuple(Origin(one.name, label) for one in recordings for label in one.labels if not label.name)
     if len(nameless) in (0, sum(len(one.labels) for one in recordings)):
         return recordings, ()
     kept = []
@@ -144,7 +147,7 @@ def _without_nameless(
 
 
 class _Trainer:
-    """Holds the material that classes share, made once for each grid that is needed."""
+    """Fits one class after another. It keeps the datasets that classes share, one for each grid that is needed."""
 
     def __init__(self, excerpts: Sequence[Excerpt], recipe: Recipe, names: list[str], *, complete: bool) -> None:
         self._excerpts = excerpts
@@ -153,99 +156,103 @@ class _Trainer:
         self._names = names
         self._complete = complete
         self._rng = np.random.default_rng(0)
-        self._real: dict[Grid, Reel] = {}
-        self._others: dict[Grid, Reel] = {}
+        self._real: dict[Grid, Dataset] = {}
+        self._negatives: dict[Grid, Dataset] = {}
 
-    def shape(self, name: str) -> Matcher:
-        """Stay on the standard grid wherever it serves: the segmenter pays for that spectrogram anyway."""
+    def matcher_of(self, name: str) -> Matcher:
+        """Fit a class's matcher. The standard grid is preferred, since indexing computes that spectrogram anyway."""
         if not self._recipe.contrast:
-            return shape_matcher(name, self._real_reel(PAPER_GRID), self._recipe)
+            return fit_matcher(name, self._real_dataset(PAPER_GRID), self._recipe)
         labels = [label for excerpt in self._excerpts for label in excerpt.examples if label.name == name]
         bands_hz = [(label.low_hz or 0, label.high_hz) for label in labels if label.high_hz]
         lowest_hz, highest_hz = np.median(bands_hz, axis=0) if bands_hz else (0, STANDARD_GRID.high_hz)
         middle_hz = (lowest_hz + highest_hz) / 2
         high = lowest_hz > HIGH_GRID.low_hz and middle_hz > STANDARD_GRID.high_hz
         grid = HIGH_GRID if high else LOW_GRID if middle_hz < _LOW_CALL_HZ else STANDARD_GRID
-        matcher = shape_matcher(name, self._real_reel(grid), self._recipe)
+        matcher = fit_matcher(name, self._real_dataset(grid), self._recipe)
         if grid == STANDARD_GRID and (matcher.low_hz + matcher.high_hz) / 2 < _LOW_CALL_HZ:
-            matcher = shape_matcher(name, self._real_reel(LOW_GRID), self._recipe)
+            matcher = fit_matcher(name, self._real_dataset(LOW_GRID), self._recipe)
         return matcher
 
-    def teach(
+    def fit_class(
         self, name: str, matchers: dict[str, Matcher], unlike: list[str], marked: int
     ) -> tuple[PhraseClass, ClassReport]:
+        """Fit and calibrate a class's verifiers. `unlike` names the classes that sound nothing like it."""
         matcher, recipe = matchers[name], self._recipe
-        real = self._real_reel(matcher.view.grid)
+        real = self._real_dataset(matcher.view.grid)
         length_s = _length_s(real, name)
-        reels = [real, *(self._made_up_reels(real, name, unlike, length_s) if recipe.copies else ())]
+        datasets = [real, *(self._synthetic_datasets(real, name, unlike, length_s) if recipe.copies else ())]
         rivals = {other for other in matchers if other != name and _share_a_band(matcher, matchers[other])}
-        lessons = gather_lessons(name, matcher, reels, rivals)
-        verifier, used = fit_verifier(lessons, radial=recipe.radial)
-        held_out = held_out_margins(lessons, used, recipe)
-        cut = caution(lessons, held_out) if recipe.calibrated else 0.0
+        labelled = label_candidates(name, matcher, datasets, rivals)
+        verifier, used = fit_verifier(labelled, radial=recipe.radial)
+        held_out = held_out_margins(labelled, used, recipe)
+        cut = calibrate_cut(labelled, held_out) if recipe.calibrated else 0.0
         vector_verifier = None
         if self.network and (zones := zones_of(matcher)):
-            vector_verifier, vector_margins = self._vector_lessons.teach(
-                name, lessons, real, zones, length_s, self._complete
+            vector_verifier, vector_margins = self._vector_trainer.fit_class(
+                name, labelled, real, zones, length_s, self._complete
             )
             held_out += vector_margins
         snippets = cut_snippets(name, matcher, real, length_s) if recipe.snippets else None
         if snippets:
-            held_out += held_out_snippet_margins(snippets, lessons, real, held_out - cut)
+            held_out += held_out_snippet_margins(snippets, labelled, real, held_out - cut)
         bout_weight = float(np.interp(matcher.stereotypy, (0, 1), _BOUT_WEIGHTS)) if recipe.bouts else 0.0
         if recipe.calibrated and self._complete:
-            cut = best_cut(lessons, held_out, bout_weight, cut)
+            cut = best_f1_cut(labelled, held_out, bout_weight, cut)
         verifier = replace(verifier, bias=verifier.bias - cut)
-        examples = len(lessons.sources)
-        assessment = assess(lessons, held_out - cut, bout_weight) if examples > 1 else None
+        examples = len(labelled.origins)
+        assessment = assess(labelled, held_out - cut, bout_weight) if examples > 1 else None
         report = ClassReport(name, marked, examples, matcher.low_hz, matcher.high_hz, length_s, assessment)
         return PhraseClass(name, matcher, verifier, vector_verifier, snippets, bout_weight), report
 
     def alike(self, matchers: Mapping[str, Matcher]) -> NDArray[np.bool_]:
         """(classes, classes). Where two classes that sound nothing alike are both found, two birds sing at once."""
-        return self._vector_lessons.alike(matchers) if self.network else np.ones((len(matchers),) * 2, np.bool_)
+        return self._vector_trainer.alike(matchers) if self.network else np.ones((len(matchers),) * 2, np.bool_)
 
     @cached_property
-    def _vector_lessons(self) -> VectorLessons:
-        return VectorLessons(cast(Network, self.network), self._real_reel(STANDARD_GRID))
+    def _vector_trainer(self) -> VectorTrainer:
+        return VectorTrainer(cast(Network, self.network), self._real_dataset(STANDARD_GRID))
 
-    def _made_up_reels(self, real: Reel, name: str, unlike: list[str], length_s: float) -> list[Reel]:
+    def _synthetic_datasets(self, real: Dataset, name: str, unlike: list[str], length_s: float) -> list[Dataset]:
         count = round(min(_COPIES / max(1, length_s) ** 0.5, _MAX_COPIES_S / length_s))
-        # Other classes' examples are negatives, and would teach that a song under one of them is a negative too.
-        over = [
+        # Other classes' songs are negatives. Laying them over some copies teaches that a song under one still counts.
+        overlays = [
             real.around(real.examples(other)[0], 0)
             for other in unlike
             if min(length_s, _length_s(real, other)) > _SONG_S
         ]
-        copies = noisy_copies(real, name, count, self._rng, over=over)
-        copies += decoys(real, name, count // _COPIES_PER_DECOY, self._rng)
-        copies += rejected_copies(real, name, count, self._rng)
-        return [self._others_reel(real), Reel(copies, real.grid, contrast=True)]
+        copies = augment_examples(real, name, count, self._rng, overlays=overlays)
+        copies += pitch_shifted_negatives(real, name, count // _COPIES_PER_SHIFTED_NEGATIVE, self._rng)
+        copies += augment_rejections(real, name, count, self._rng)
+        return [self._shared_negatives(real), Dataset(copies, real.grid, contrast=True)]
 
-    def _real_reel(self, grid: Grid) -> Reel:
+    def _real_dataset(self, grid: Grid) -> Dataset:
         if grid not in self._real:
             clips = (self._read(excerpt, grid) for excerpt in self._excerpts)
-            self._real[grid] = Reel(clips, grid, contrast=self._recipe.contrast)
+            self._real[grid] = Dataset(clips, grid, contrast=self._recipe.contrast)
         return self._real[grid]
 
-    def _read(self, excerpt: Excerpt, grid: Grid) -> Clip:
+    def _read(self, excerpt: Excerpt, grid: Grid) -> LabelledSpectrogram:
         clip = excerpt.read(grid, contrast=self._recipe.contrast, complete=self._complete)
         return in_surroundings(clip, grid) if excerpt.recording.is_clip and self._recipe.contrast else clip
 
-    def _others_reel(self, real: Reel) -> Reel:
-        """Weather, strange birds, and noisy copies of every class, so that noise is no sign of the class itself."""
-        if real.grid not in self._others:
-            names = spread(self._names, _SHARED_COPIES)
+    def _shared_negatives(self, real: Dataset) -> Dataset:
+        """Noises, synthetic birds, and augmented copies of every class.
+
+        Without the other classes' copies, the verifier could learn that added noise is a sign of its own class.
+        """
+        if real.grid not in self._negatives:
+            names = evenly_spaced(self._names, _SHARED_COPIES)
             count = min(_MAX_SHARED_COPIES_OF_A_CLASS, _SHARED_COPIES // len(names))
             counts = {name: min(count, round(_MAX_SHARED_COPIES_S / _length_s(real, name))) for name in names}
-            copies = [copy for name in names for copy in noisy_copies(real, name, counts[name], self._rng)]
-            clips = weather(real.grid) + commotion(real.grid) + strangers(real.grid) + copies
-            self._others[real.grid] = Reel(clips, real.grid, contrast=True)
-        return self._others[real.grid]
+            copies = [copy for name in names for copy in augment_examples(real, name, counts[name], self._rng)]
+            clips = background_noises(real.grid) + loud_noises(real.grid) + synthetic_birds(real.grid) + copies
+            self._negatives[real.grid] = Dataset(clips, real.grid, contrast=True)
+        return self._negatives[real.grid]
 
 
-def _length_s(reel: Reel, name: str) -> float:
-    return float(np.median([mark.end_s - mark.start_s for mark in reel.examples(name)]))
+def _length_s(dataset: Dataset, name: str) -> float:
+    return float(np.median([annotation.end_s - annotation.start_s for annotation in dataset.examples(name)]))
 
 
 def _share_a_band(one: Matcher, other: Matcher) -> bool:

@@ -1,4 +1,4 @@
-"""From the examples of a class to its matcher: resolution, templates and band."""
+"""Fitting a class's matcher to its examples: the time resolution, the templates and the frequency band."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +8,15 @@ import numpy as np
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import RSEC
-from birdseg_transforms.phrases.copies import steady_noise
 from birdseg_transforms.phrases.features import Context
-from birdseg_transforms.phrases.fusion import Example, fuse
 from birdseg_transforms.phrases.matcher import BAND_TAIL, Matcher, boundary_errors, outer_frames
-from birdseg_transforms.phrases.recipe import Recipe
-from birdseg_transforms.phrases.reel import Mark, Reel
 from birdseg_transforms.phrases.spectra import View
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.texture import ZONES
+from birdseg_transforms.phrases.training.dataset import Annotation, Dataset
+from birdseg_transforms.phrases.training.fusion import Patch, fuse
+from birdseg_transforms.phrases.training.negatives import steady_noise
+from birdseg_transforms.phrases.training.recipe import Recipe
 
 _USUAL_MAX_ROWS = 20
 _MAX_HOP_S = 0.04
@@ -31,15 +31,15 @@ _CONTEXT_BANDS = 8
 _NOISE_MATCHES_PER_S = (0.4, 4.0)
 
 
-def shape_matcher(name: str, reel: Reel, recipe: Recipe) -> Matcher:
-    marks, grid = reel.examples(name), reel.grid
-    if not marks:
+def fit_matcher(name: str, dataset: Dataset, recipe: Recipe) -> Matcher:
+    annotations, grid = dataset.examples(name), dataset.grid
+    if not annotations:
         raise BirdsegError(f"the examples of {name!r} lie outside their recordings")
-    length_s = float(np.median([mark.end_s - mark.start_s for mark in marks]))
+    length_s = float(np.median([annotation.end_s - annotation.start_s for annotation in annotations]))
     view = View(grid, 1)
     while recipe.contrast and length_s > _USUAL_MAX_ROWS * view.hop_s and view.hop_s < _MAX_HOP_S:
         view = View(grid, 2 * view.pool)
-    examples = [_example(mark, reel, view) for mark in marks]
+    examples = [_patch_of(annotation, dataset, view) for annotation in annotations]
     whole, strip = fuse(examples, contrast=recipe.contrast), _Strip(examples)
     if not any(example.levels.any() for example in examples):
         raise BirdsegError(f"the examples of {name!r} hold no sound: check their times and frequencies")
@@ -57,7 +57,7 @@ def shape_matcher(name: str, reel: Reel, recipe: Recipe) -> Matcher:
     context = None
     if recipe.context:
         # Bands above the examples' Nyquist frequency would be empty in training and full in use.
-        bands = max(0, low - _CONTEXT_BANDS), max(last + 1, min(reel.heard_bands, last + 1 + _CONTEXT_BANDS))
+        bands = max(0, low - _CONTEXT_BANDS), max(last + 1, min(dataset.heard_bands, last + 1 + _CONTEXT_BANDS))
         first_zone, end_zone = np.linspace(0, grid.bands, ZONES).searchsorted([bands[0] - 3, bands[1] + 3]).tolist()
         context = Context(
             cells=int(np.clip(round(length_s / view.hop_s / 2), 4, 32)),
@@ -71,7 +71,7 @@ def shape_matcher(name: str, reel: Reel, recipe: Recipe) -> Matcher:
 class _Strip:
     """Examples side by side, so that one sweep tries a template on all of them."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
+    def __init__(self, examples: Sequence[Patch]) -> None:
         self.examples = examples
         self._levels = np.concatenate([example.levels for example in examples], axis=1)
         offsets = np.cumsum([0, *(example.levels.shape[1] for example in examples[:-1])])[:, np.newaxis]
@@ -85,16 +85,16 @@ class _Strip:
         return best
 
 
-def _example(mark: Mark, reel: Reel, view: View) -> Example:
-    """A mark with half its length on both sides, and silence outside its band if it has one."""
-    start, end = mark.start_s / view.hop_s, mark.end_s / view.hop_s
+def _patch_of(annotation: Annotation, dataset: Dataset, view: View) -> Patch:
+    """An example with half its length of context on both sides. If its label has a band, other bands are silenced."""
+    start, end = annotation.start_s / view.hop_s, annotation.end_s / view.hop_s
     slack = (end - start) / 2 + 3
     first = max(0, int(start - slack))
-    levels = reel.spectra.levels(view.pool)[:, first : int(end + slack)].copy()
-    if mark.source:
-        edges_hz, label = view.grid.edges_hz, mark.source.label
+    levels = dataset.spectra.levels(view.pool)[:, first : int(end + slack)].copy()
+    if annotation.origin:
+        edges_hz, label = view.grid.edges_hz, annotation.origin.label
         levels[(edges_hz[1:] < (label.low_hz or 0)) | (edges_hz[:-1] > (label.high_hz or np.inf))] = 0
-    return Example(levels, start - first, end - first)
+    return Patch(levels, start - first, end - first)
 
 
 def _variants(whole: Template, strip: _Strip) -> list[tuple[Template, int]]:
@@ -105,7 +105,7 @@ def _variants(whole: Template, strip: _Strip) -> list[tuple[Template, int]]:
     examples = strip.examples
     seeds = examples[:: 1 + (len(examples) - 1) // _SEEDS]
     seed_fits = np.array([strip.fits(fuse([seed], contrast=True)) for seed in seeds])
-    chosen: list[tuple[Example | None, Floats]] = [(None, strip.fits(whole))]
+    chosen: list[tuple[Patch | None, Floats]] = [(None, strip.fits(whole))]
     while len(chosen) < min(_MAX_TEMPLATES, 2 + len(examples) // _EXAMPLES_PER_TEMPLATE, len(examples)):
         gains = np.maximum(0, seed_fits - np.max([fit for _, fit in chosen], axis=0) - _CLEARLY_BETTER).mean(axis=1)
         if gains.max() < _WORTHWHILE_GAIN:

@@ -1,4 +1,4 @@
-"""A method as a choice of parts. Every switch is one departure from the paper."""
+"""Which parts of the method a bank is trained with. Each switch is one departure from the paper."""
 
 from dataclasses import astuple, dataclass, fields
 from typing import Self
@@ -8,7 +8,7 @@ from birdseg_transforms.method import Method
 
 @dataclass(frozen=True)
 class Recipe:
-    """The first two departures are what the others are built on."""
+    """`context` needs `contrast`, and all the other switches need both."""
 
     contrast: bool
     """Match levels over the noise floor, on a grid that suits the class, in place of raw magnitudes."""

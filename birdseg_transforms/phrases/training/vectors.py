@@ -8,22 +8,22 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
-from birdseg_transforms.phrases.assessment import held_out_vector_margins, neutral_level
-from birdseg_transforms.phrases.lessons import Lessons
 from birdseg_transforms.phrases.matcher import Matcher, Times
-from birdseg_transforms.phrases.reel import Mark, Reel
-from birdseg_transforms.phrases.svm import Mask
+from birdseg_transforms.phrases.training.assessment import held_out_vector_margins, neutral_level
+from birdseg_transforms.phrases.training.candidates import LabelledCandidates
+from birdseg_transforms.phrases.training.dataset import Annotation, Dataset
+from birdseg_transforms.phrases.training.svm import Mask
 from birdseg_transforms.phrases.vectors import NoteVectors, VectorVerifier
 from birdseg_transforms.phrases.verifier import Margins
 from birdseg_transforms.segmentation.network import VECTOR_LENGTH, ZONES, Network
 
 _WEIGHT, _BIRD_WEIGHT = 3.0, 1.0
-# A match that has the neutral values changes nothing.
+# A match with the neutral likeness and similarity keeps the SVM's margin as it is.
 _NEUTRAL_LIKENESS = 0.6
 # For a variable class, and for one whose examples agree: its hits have to fit the template well too.
 _SIMILARITY_WEIGHTS, _NEUTRAL_SIMILARITIES = (1.5, 4.5), (0.7, 0.85)
 # The network sees half a second at once, so of a shorter phrase it mostly describes the neighbours.
-_LENGTHS_S, _SAYS = (0.075, 0.25), (0.3, 1.0)
+_LENGTHS_S, _INFLUENCES = (0.075, 0.25), (0.3, 1.0)
 # With complete labels the SVM has real negatives to learn from, and the vectors mostly serve to rule out.
 _MOST_GAIN, _MOST_GAIN_IF_COMPLETE = 1.2, 0.2
 _RIDGE = 0.7
@@ -32,57 +32,65 @@ _ALIKE_COSINE = 0.3
 _MIN_FRAMES = 2
 
 
-class VectorLessons:
-    """The network's reading of the user's recordings, which is made once for all classes."""
+class VectorTrainer:
+    """Runs the segmenter's network over the user's recordings once, and fits each class's vector verifier from that."""
 
-    def __init__(self, network: Network, reel: Reel) -> None:
+    def __init__(self, network: Network, dataset: Dataset) -> None:
         self._network = network
-        self._marks = [mark for mark in reel.marks if mark.source]
-        padded = (np.pad(power, ((0, 0), (0, max(0, _MIN_FRAMES - power.shape[1])))) for power in reel.powers())
+        self._annotations = [annotation for annotation in dataset.annotations if annotation.origin]
+        padded = (np.pad(power, ((0, 0), (0, max(0, _MIN_FRAMES - power.shape[1])))) for power in dataset.powers())
         self._activations = [network.read(power).activations for power in padded]
-        self._described_marks = cache(lambda zones: self._describe(reel, _times_of(self._marks), zones))
+        self._described_annotations = cache(lambda zones: self._describe(dataset, _times_of(self._annotations), zones))
 
-    def teach(
-        self, name: str, lessons: Lessons, reel: Reel, zones: tuple[int, int], length_s: float, complete: bool
+    def fit_class(
+        self,
+        name: str,
+        labelled: LabelledCandidates,
+        dataset: Dataset,
+        zones: tuple[int, int],
+        length_s: float,
+        complete: bool,
     ) -> tuple[VectorVerifier, Margins]:
-        """The verifier, and its cross-validated margins for the real candidates, which were found in `reel`."""
+        """The verifier, and its cross-validated margins for the real candidates, which were found in `dataset`."""
         own, wrong = self._masks(name)
-        marks = self._described_marks(zones)
-        say = float(np.interp(length_s, _LENGTHS_S, _SAYS))
-        stereotypy = lessons.stereotypy if len(lessons.sources) > 1 else 0
+        described = self._described_annotations(zones)
+        influence = float(np.interp(length_s, _LENGTHS_S, _INFLUENCES))
+        stereotypy = labelled.stereotypy if len(labelled.origins) > 1 else 0
         most_gain = _MOST_GAIN_IF_COMPLETE if complete else _MOST_GAIN
 
         def fit(examples: Mask) -> VectorVerifier:
             return _fit(
                 zones,
-                say,
+                influence,
                 most_gain,
                 stereotypy,
-                marks[own & ~wrong][examples],
-                marks[~own & ~wrong],
-                marks[own & wrong],
+                described[own & ~wrong][examples],
+                described[~own & ~wrong],
+                described[own & wrong],
             )
 
-        margins = held_out_vector_margins(lessons, self._describe(reel, lessons.times_s, zones), fit)
-        return fit(np.ones(len(lessons.sources), bool)), margins
+        margins = held_out_vector_margins(labelled, self._describe(dataset, labelled.times_s, zones), fit)
+        return fit(np.ones(len(labelled.origins), bool)), margins
 
     def alike(self, matchers: Mapping[str, Matcher]) -> Mask:
-        """(classes, classes). A class that the network cannot hear is taken to be like all others."""
+        """Which pairs of classes sound alike: (classes, classes). One outside the network's band is alike to all."""
         means = np.zeros((len(matchers), VECTOR_LENGTH))
         for mean, (name, matcher) in zip(means, matchers.items(), strict=True):
             if zones := zones_of(matcher):
                 own, wrong = self._masks(name)
-                mean += self._described_marks(zones)[own & ~wrong, :-1].mean(axis=0)
+                mean += self._described_annotations(zones)[own & ~wrong, :-1].mean(axis=0)
         lengths = np.linalg.norm(means, axis=1)
         return np.asarray(means @ means.T >= _ALIKE_COSINE * np.outer(lengths, lengths))
 
     def _masks(self, name: str) -> tuple[Mask, Mask]:
-        return np.array([mark.name == name for mark in self._marks]), np.array([mark.wrong for mark in self._marks])
+        return np.array([annotation.name == name for annotation in self._annotations]), np.array(
+            [annotation.wrong for annotation in self._annotations]
+        )
 
-    def _describe(self, reel: Reel, times_s: Times, zones: tuple[int, int]) -> Floats:
+    def _describe(self, dataset: Dataset, times_s: Times, zones: tuple[int, int]) -> Floats:
         """As `NoteVectors.describe`, for times in any reel of the same excerpts."""
         described = np.zeros((len(times_s), VECTOR_LENGTH + 1), np.float32)
-        clips, starts_s = reel.locate(times_s.mean(axis=1))
+        clips, starts_s = dataset.locate(times_s.mean(axis=1))
         for clip in np.unique(clips):
             inside = clips == clip
             vectors = NoteVectors(self._network, self._activations[clip], starts_s[inside][0])
@@ -100,13 +108,13 @@ def zones_of(matcher: Matcher) -> tuple[int, int] | None:
     return max(0, int(first) // size), min(ZONES, -(-int(end) // size))
 
 
-def _times_of(marks: list[Mark]) -> Times:
-    return np.array([(mark.start_s, mark.end_s) for mark in marks], float).reshape(-1, 2)
+def _times_of(annotations: list[Annotation]) -> Times:
+    return np.array([(annotation.start_s, annotation.end_s) for annotation in annotations], float).reshape(-1, 2)
 
 
 def _fit(
     zones: tuple[int, int],
-    say: float,
+    influence: float,
     most_gain: float,
     stereotypy: float,
     examples: Floats,
@@ -131,10 +139,10 @@ def _fit(
         zones,
         direction.astype(np.float32),
         bird=float(examples[:, -1].mean()),
-        weight=say * _WEIGHT,
-        similarity_weight=say * similarity_weight,
-        bird_weight=say * _BIRD_WEIGHT,
-        bias=-say * (_WEIGHT * neutral**2 + similarity_weight * neutral_similarity),
+        weight=influence * _WEIGHT,
+        similarity_weight=influence * similarity_weight,
+        bird_weight=influence * _BIRD_WEIGHT,
+        bias=-influence * (_WEIGHT * neutral**2 + similarity_weight * neutral_similarity),
         most_gain=most_gain,
     )
 

@@ -1,4 +1,4 @@
-"""Training material: excerpts of spectrogram spliced end to end, with their labels."""
+"""The spectrograms that training works on, with their labels."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,49 +17,55 @@ _GAP_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    """Where an example was marked."""
+class Origin:
+    """The recording and the label that an example came from."""
 
     recording: str
     label: Label
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """A label at its time in a clip or reel. Only a mark with a `source` is learnt as an example."""
+class Annotation:
+    """A label, timed from the start of a clip or a dataset. It is learnt as an example only if it has an `origin`."""
 
     start_s: float
     end_s: float
     name: str
     wrong: bool = False
-    source: Source | None = None
+    origin: Origin | None = None
 
-    def moved(self, by_s: float, scale: float = 1.0) -> "Mark":
-        return Mark((self.start_s + by_s) * scale, (self.end_s + by_s) * scale, self.name, self.wrong, self.source)
+    def moved(self, by_s: float, scale: float = 1.0) -> "Annotation":
+        return Annotation(
+            (self.start_s + by_s) * scale, (self.end_s + by_s) * scale, self.name, self.wrong, self.origin
+        )
 
 
 @dataclass(frozen=True)
-class Clip:
-    """`power` is (bands, frames), in multiples of `floor`, (bands, 1). In a `complete` clip every phrase is marked."""
+class LabelledSpectrogram:
+    """One clip of training audio, with the labels that fall into it.
+
+    `power` is (bands, frames), in multiples of the noise `floor`, (bands, 1). If the clip is `complete`, every phrase
+    in it has an annotation.
+    """
 
     power: Floats
-    marks: list[Mark]
+    annotations: list[Annotation]
     complete: bool
     floor: Floats
 
 
-class Reel:
-    """One sweep of a template covers all its clips."""
+class Dataset:
+    """Clips joined end to end with short silences between them, so that one sweep of a template covers them all."""
 
-    def __init__(self, clips: Iterable[Clip], grid: Grid, *, contrast: bool) -> None:
+    def __init__(self, clips: Iterable[LabelledSpectrogram], grid: Grid, *, contrast: bool) -> None:
         gap = np.zeros((grid.bands, grid.frames_in(_GAP_S)), np.float32)
         powers, edges, complete = [gap], [gap.shape[1]], []
         self.grid = grid
-        self.marks: list[Mark] = []
+        self.annotations: list[Annotation] = []
         self._floors: list[Floats] = []
         for clip in clips:
             powers += [clip.power, gap]
-            self.marks += [mark.moved(edges[-1] * grid.hop_s) for mark in clip.marks]
+            self.annotations += [annotation.moved(edges[-1] * grid.hop_s) for annotation in clip.annotations]
             self._floors.append(clip.floor)
             complete.append(clip.complete)
             edges.append(edges[-1] + clip.power.shape[1] + gap.shape[1])
@@ -87,19 +93,23 @@ class Reel:
     def is_complete_at(self, times_s: NDArray[np.float64]) -> NDArray[np.bool_]:
         return np.asarray(self._complete[self._edges_s.searchsorted(times_s)], np.bool_)
 
-    def examples(self, name: str, *, wrong: bool = False) -> list[Mark]:
-        return [mark for mark in self.marks if mark.source and mark.wrong == wrong and mark.name == name]
+    def examples(self, name: str, *, wrong: bool = False) -> list[Annotation]:
+        return [
+            annotation
+            for annotation in self.annotations
+            if annotation.origin and annotation.wrong == wrong and annotation.name == name
+        ]
 
-    def around(self, example: Mark, margin_s: float) -> Clip:
-        """An example with its surroundings. It is the clip's first mark, and the only one with a source."""
+    def around(self, example: Annotation, margin_s: float) -> LabelledSpectrogram:
+        """Cut out an example with its surroundings. It is the first annotation, and the only one with an origin."""
         first = max(0, self.grid.frames_in(example.start_s - margin_s))
         start_s, end_s = first * self.grid.hop_s, example.end_s + margin_s
         others = [
-            Mark(mark.start_s, mark.end_s, mark.name, mark.wrong)
-            for mark in self.marks
-            if mark.end_s > start_s and mark.start_s < end_s and mark is not example
+            Annotation(annotation.start_s, annotation.end_s, annotation.name, annotation.wrong)
+            for annotation in self.annotations
+            if annotation.end_s > start_s and annotation.start_s < end_s and annotation is not example
         ]
         clip = self._edges_s.searchsorted(example.start_s)
-        marks = [mark.moved(-start_s) for mark in [example, *others]]
+        annotations = [annotation.moved(-start_s) for annotation in [example, *others]]
         power = self.spectra.power[:, first : self.grid.frames_in(end_s)]
-        return Clip(power, marks, bool(self._complete[clip]), self._floors[clip])
+        return LabelledSpectrogram(power, annotations, bool(self._complete[clip]), self._floors[clip])

@@ -16,8 +16,8 @@ _TINY = 1e-30
 
 
 @dataclass(frozen=True)
-class Example:
-    """The stretch of `levels`, (bands, frames), between two frame positions."""
+class Patch:
+    """One example: the frames of `levels`, (bands, frames), from position `start` to `end`."""
 
     levels: Floats
     start: float
@@ -34,7 +34,7 @@ class Example:
         return average_spans(running_totals(self.levels), spans)
 
 
-def fuse(examples: Sequence[Example], *, contrast: bool, seed: Example | None = None) -> Template:
+def fuse(examples: Sequence[Patch], *, contrast: bool, seed: Patch | None = None) -> Template:
     """Start from the seed or the example of median length, align the others to it, and take each cell's median."""
     outline = _contrast_template if contrast else _paper_template
     middle = sorted(examples, key=lambda example: example.length)[len(examples) // 2]

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.noise_floor import noise_floor
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import Grid, band_power
-from birdseg_transforms.phrases.reel import Clip, Mark, Source
+from birdseg_transforms.method import MAX_PHRASE_S, MIN_PHRASE_S
+from birdseg_transforms.phrases.training.dataset import Annotation, LabelledSpectrogram, Origin
+from birdseg_transforms.sampling import evenly_spaced
 
-MIN_PHRASE_S = 0.01
-MAX_PHRASE_S = 30.0
 _MAX_EXAMPLES = 150
 _ALWAYS_KEPT_EXAMPLES = 8
 # Memory is bounded by these two: whole tiles of the recordings, and the examples that lie outside those.
@@ -26,8 +25,6 @@ _TILE_S = 30
 _CONTEXT_S = 1.2
 _FLOOR_REACH_S = 5
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
 class Excerpt:
@@ -36,26 +33,28 @@ class Excerpt:
     end_s: float
     examples: frozenset[Label]
 
-    def read(self, grid: Grid, *, contrast: bool, complete: bool) -> Clip:
+    def read(self, grid: Grid, *, contrast: bool, complete: bool) -> LabelledSpectrogram:
         recording = self.recording
         lead = grid.frames_in(min(self.start_s, _FLOOR_REACH_S))
         sound = recording.read(self.start_s - lead * grid.hop_s, min(recording.duration_s, self.end_s + _FLOOR_REACH_S))
         power = band_power(sound, grid)
         floor = self._floor(power, grid) if contrast else np.ones((grid.bands, 1), np.float32)
         duration_s = self.end_s - self.start_s
-        marks = [
-            Mark(
+        annotations = [
+            Annotation(
                 max(0, label.start_s - self.start_s),
                 min(duration_s, label.end_s - self.start_s),
                 label.name,
                 label.wrong,
-                Source(recording.name, label) if label in self.examples else None,
+                Origin(recording.name, label) if label in self.examples else None,
             )
             for label in dict.fromkeys(recording.labels)
             if label.end_s > self.start_s and label.start_s < self.end_s
         ]
         complete = complete and not recording.partly_labelled
-        return Clip(power[:, lead : lead + grid.frames_in(duration_s)] / floor, marks, complete, floor)
+        return LabelledSpectrogram(
+            power[:, lead : lead + grid.frames_in(duration_s)] / floor, annotations, complete, floor
+        )
 
     def _floor(self, power: Floats, grid: Grid) -> Floats:
         """Where examples fill most of what was read, as in a clip, the usual floor would lie inside them."""
@@ -81,7 +80,10 @@ def distinct_labels(recording: LabelledRecording) -> list[Label]:
 
 
 def choose_excerpts(recordings: Sequence[LabelledRecording], tiles_s: float = TILES_BUDGET_S) -> list[Excerpt]:
-    """Tiles spread evenly over the recordings, and examples and wrong verdicts spread evenly over each class's."""
+    """Choose what to read: tiles of about 30 s from all over the recordings, and some labels of each class.
+
+    The labels are examples and wrong verdicts. One that lies in no chosen tile gets a short excerpt of its own.
+    """
     tiles = [
         (number, start_s, end_s)
         for number, recording in enumerate(recordings)
@@ -89,7 +91,7 @@ def choose_excerpts(recordings: Sequence[LabelledRecording], tiles_s: float = TI
     ]
     share = tiles_s / max(tiles_s, sum(recording.duration_s for recording in recordings))
     tiles_of: dict[int, list[tuple[float, float]]] = defaultdict(list)
-    for number, start_s, end_s in spread(tiles, round(share * len(tiles))):
+    for number, start_s, end_s in evenly_spaced(tiles, round(share * len(tiles))):
         tiles_of[number].append((float(start_s), float(end_s)))
     labels_of: dict[int, set[Label]] = defaultdict(set)
     for number, label in _chosen_labels(recordings, rationed=share < 1):
@@ -109,12 +111,6 @@ def choose_excerpts(recordings: Sequence[LabelledRecording], tiles_s: float = TI
     return excerpts
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
-
-
 def _chosen_labels(recordings: Sequence[LabelledRecording], *, rationed: bool) -> Iterator[tuple[int, Label]]:
     groups: dict[tuple[str, bool], list[tuple[int, Label]]] = defaultdict(list)
     for number, recording in enumerate(recordings):
@@ -125,7 +121,7 @@ def _chosen_labels(recordings: Sequence[LabelledRecording], *, rationed: bool) -
     for done, group in enumerate(sorted(groups.values(), key=len)):
         each_s = 2 * _CONTEXT_S + float(np.mean([label.end_s - label.start_s for _, label in group]))
         affordable = seconds_left / (len(groups) - done) / each_s
-        chosen = spread(group, int(np.clip(affordable, _ALWAYS_KEPT_EXAMPLES, _MAX_EXAMPLES)))
+        chosen = evenly_spaced(group, int(np.clip(affordable, _ALWAYS_KEPT_EXAMPLES, _MAX_EXAMPLES)))
         seconds_left -= each_s * len(chosen)
         yield from chosen
 

@@ -11,7 +11,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.phrases.lessons import Lessons, Verdict
+from birdseg_transforms.phrases.training.candidates import LabelledCandidates, Target
 from birdseg_transforms.phrases.verifier import Margins, Verifier
 
 Mask = NDArray[np.bool_]
@@ -20,45 +20,46 @@ _HARD_NEGATIVES = 1_000
 _MIN_SUPPORTS, _SUPPORTS_PER_EXAMPLE, _MAX_SUPPORTS = 48, 8, 320
 _GAMMA = 1.25
 _COST = 2.0
-# As shares of that. A noisy copy may have lost its phrase, more often in a variable class than in a stereotyped one.
+# Factors on `_COST`. An augmented copy counts for less, since noise may have buried its phrase. That happens more often
+# in a variable class (the first value) than in a stereotyped one.
 _COPY_COSTS = (0.4, 0.7)
 _REJECTED_COST = 5.0
 _EASY_MARGIN = -1.2
 _NEWTON_STEPS = 20
 
 
-def fit_verifier(lessons: Lessons, *, radial: bool) -> tuple[Verifier, Mask]:
+def fit_verifier(labelled: LabelledCandidates, *, radial: bool) -> tuple[Verifier, Mask]:
     """The verifier, and the candidates that it was fit to.
 
     An unmarked candidate may be a phrase that the user passed over. It joins the negatives only if a verifier that
     has learnt from the sure ones rejects it.
     """
-    right = lessons.verdicts == Verdict.RIGHT
-    wrong = (lessons.verdicts == Verdict.WRONG) | (lessons.verdicts == Verdict.REJECTED)
+    right = labelled.targets == Target.POSITIVE
+    wrong = (labelled.targets == Target.NEGATIVE) | (labelled.targets == Target.REJECTED)
     used = right | _highest(np.random.default_rng(0).random(len(wrong)), wrong)
-    verifier = fit_to(lessons, used, radial=radial)
+    verifier = fit_to(labelled, used, radial=radial)
     for informed in (False, True):
-        margins = verifier.margins(lessons.features)
+        margins = verifier.margins(labelled.features)
         if informed:
-            wrong |= (lessons.verdicts == Verdict.UNMARKED) & lessons.real & (margins < 0)
+            wrong |= (labelled.targets == Target.UNMARKED) & labelled.real & (margins < 0)
         used = right | _highest(margins, wrong) | (used & (margins > _EASY_MARGIN))
-        verifier = fit_to(lessons, used, radial=radial)
+        verifier = fit_to(labelled, used, radial=radial)
     return verifier, used
 
 
-def fit_to(lessons: Lessons, used: Mask, *, radial: bool) -> Verifier:
-    """Every used candidate that is not right is a negative."""
-    features, verdicts, real = lessons.features[used], lessons.verdicts[used], lessons.real[used]
-    right = verdicts == Verdict.RIGHT
-    copy_cost = np.interp(lessons.stereotypy, (0, 1), _COPY_COSTS)
-    costs = _COST * np.select([real & (verdicts == Verdict.REJECTED), right & ~real], [_REJECTED_COST, copy_cost], 1)
+def fit_to(labelled: LabelledCandidates, used: Mask, *, radial: bool) -> Verifier:
+    """Fit once, to the `used` candidates. Every one that is not a positive counts as a negative."""
+    features, targets, real = labelled.features[used], labelled.targets[used], labelled.real[used]
+    right = targets == Target.POSITIVE
+    copy_cost = np.interp(labelled.stereotypy, (0, 1), _COPY_COSTS)
+    costs = _COST * np.select([real & (targets == Target.REJECTED), right & ~real], [_REJECTED_COST, copy_cost], 1)
     if right.all() or not right.any():
         nothing = np.zeros((0, features.shape[1]), np.float32)
         return Verifier(nothing, np.zeros(0, np.float32), bias=1.0 if right.any() else -1.0, gamma=0.0)
     if not radial:
         normal, bias = _solve(features, right, costs, np.eye(features.shape[1]))
         return Verifier(normal[np.newaxis], np.ones(1, np.float32), bias, gamma=0.0)
-    each = min(_MAX_SUPPORTS, _MIN_SUPPORTS + _SUPPORTS_PER_EXAMPLE * len(lessons.sources)) // 2
+    each = min(_MAX_SUPPORTS, _MIN_SUPPORTS + _SUPPORTS_PER_EXAMPLE * len(labelled.origins)) // 2
     supports = np.concatenate([_centres(features[right], each), _centres(features[~right], each)])
     # Supports are most of a bank's size, and Beam holds several copies of a bank.
     verifier = Verifier(supports.astype(np.float16), np.zeros(len(supports), np.float32), bias=0.0, gamma=_GAMMA)
