@@ -47,7 +47,10 @@ _SHAPES = {
 }
 _PIPELINES = {
     "`IndexArchive`": "p | IndexArchive([archive], lake, templates=templates)",
-    "both parts": "r = p | MatchRecordings(archive); r | SegmentVocalizations(); r | DetectPhrases(templates)",
+    "`SegmentAndDetect`": "p | MatchRecordings(archive) | SegmentAndDetect(templates)",
+    "`SegmentVocalizations` beside `DetectPhrases`": (
+        "r = p | MatchRecordings(archive); r | SegmentVocalizations(); r | DetectPhrases(templates)"
+    ),
 }
 _PIPELINE_SCRIPT = """import sys, apache_beam as beam
 from birdseg_transforms import *

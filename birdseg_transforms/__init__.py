@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         OpenLake,
         Publish,
         SearchLake,
+        SegmentAndDetect,
         SegmentVocalizations,
     )
 
@@ -36,6 +37,7 @@ __all__ = [
     "OpenLake",
     "Publish",
     "SearchLake",
+    "SegmentAndDetect",
     "SegmentVocalizations",
     "TemplateBank",
     "discover",

@@ -1,8 +1,10 @@
 """The trained classes of a bank, and how they search a shard."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +13,17 @@ from birdseg_transforms.audio.noise_floor import noise_floor
 from birdseg_transforms.audio.shards import MARGIN_S, Shard
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, Grid
 from birdseg_transforms.method import Method
-from birdseg_transforms.phrases.matcher import Matcher
+from birdseg_transforms.phrases.matcher import Matcher, Matches
 from birdseg_transforms.phrases.overlaps import OWN_OVERLAP, Phrase
 from birdseg_transforms.phrases.snippets import Snippets
 from birdseg_transforms.phrases.spectra import Spectra
 from birdseg_transforms.phrases.vectors import NoteVectors, VectorVerifier
-from birdseg_transforms.phrases.verifier import BOUT_S, Verifier, scores_of
+from birdseg_transforms.phrases.verifier import BOUT_S, Margins, Verifier, scores_of
 from birdseg_transforms.segmentation.network import Network
 
 # Neighbouring shards may place a phrase a little differently, so both report those this near to their edge.
 _EDGE_SLACK_S = 0.5
+_HOPELESS_MARGIN, _USUAL_SVM_MARGIN = -1.0, -1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,20 @@ class PhraseClass:
 
     def is_heard(self, sample_rate: int) -> bool:
         return self.matcher.low_hz + self.matcher.high_hz < sample_rate
+
+    def scores(self, spectra: Spectra, matches: Matches, vectors: Callable[[], NoteVectors]) -> Margins:
+        """The SVM costs the most, so it is not asked about matches that the network has all but ruled out."""
+        times_s, margins = matches.times_s, np.zeros(len(matches.times_s))
+        if self.vector_verifier:
+            described = vectors().describe(times_s, self.vector_verifier.zones)
+            margins += self.vector_verifier.margins(described, matches.similarities)
+        # Snippets can still save a long song that another bird has drowned.
+        if (hopeful := (margins > _HOPELESS_MARGIN) | bool(self.snippets)).any():
+            margins[hopeful] += self.verifier.margins(self.matcher.features(spectra, matches, hopeful))
+        margins[~hopeful] += _USUAL_SVM_MARGIN
+        if self.snippets:
+            margins += self.snippets.margins(spectra, self.matcher.view.grid, times_s, margins)
+        return scores_of(margins, times_s, self.bout_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,28 +89,25 @@ class PhraseModel:
     def search(self, shard: Shard, threshold: float) -> list[Phrase]:
         origin_s = max(shard.origin_s, shard.start_s - self._reach_s)
         spectra = {grid: self._spectra(shard, grid, origin_s) for grid in self._matched_grids}
-        first_s, last_s = shard.start_s - _EDGE_SLACK_S, shard.end_s + _EDGE_SLACK_S
-        vectors, phrases = None, []
-        for one in self.classes:
-            matcher, own_spectra = one.matcher, spectra[one.matcher.view.grid]
-            times_s, similarities, features = matcher.candidates(own_spectra)
-            if not len(times_s) or not one.is_heard(shard.sample_rate):
+        vectors = cache(lambda: NoteVectors.of_shard(cast(Network, self.network), shard, origin_s))
+        phrases: list[Phrase] = []
+        for one in (one for one in self.classes if one.is_heard(shard.sample_rate)):
+            own_spectra = spectra[one.matcher.view.grid]
+            if not len((matches := one.matcher.matches(own_spectra)).times_s):
                 continue
-            margins = one.verifier.margins(features)
-            if one.vector_verifier and self.network:
-                vectors = vectors or NoteVectors.of_shard(self.network, shard)
-                described = vectors.describe(origin_s + times_s, one.vector_verifier.zones)
-                margins += one.vector_verifier.margins(described, similarities)
-            if one.snippets:
-                margins += one.snippets.margins(own_spectra, matcher.view.grid, times_s, margins)
-            scores = scores_of(margins, times_s, one.bout_weight)
-            for i in (scores >= threshold).nonzero()[0].tolist():
-                start_s, end_s = (round(origin_s + time_s, 6) for time_s in times_s[i].tolist())
-                if first_s <= (start_s + end_s) / 2 <= last_s:
-                    band_hz = matcher.band_of(own_spectra, times_s[i]) if self.measures_bands else matcher.band_hz
-                    similarity = min(1.0, similarities.item(i))
-                    phrases.append(Phrase(one.label, start_s, end_s, *band_hz, similarity, scores.item(i)))
-        return phrases
+            scores = one.scores(own_spectra, matches, vectors)
+            if not len(found := np.flatnonzero(scores >= threshold)):
+                continue
+            times_s = matches.times_s[found]
+            bands_hz = (
+                one.matcher.bands_hz(own_spectra, times_s)
+                if self.measures_bands
+                else [one.matcher.band_hz] * len(found)
+            )
+            measures = np.round(origin_s + times_s, 6), bands_hz, matches.similarities[found].clip(max=1), scores[found]
+            phrases += (Phrase(one.label, *row) for row in np.column_stack(measures).tolist())
+        first_s, last_s = shard.start_s - _EDGE_SLACK_S, shard.end_s + _EDGE_SLACK_S
+        return [phrase for phrase in phrases if first_s <= (phrase.start_s + phrase.end_s) / 2 <= last_s]
 
     @cached_property
     def _matched_grids(self) -> frozenset[Grid]:

@@ -46,13 +46,13 @@ class Spectra:
 
     def pooled(self, pool: int) -> Floats:
         if pool not in self._pooled:
-            self._pooled[pool] = pooled(self.power, pool)
+            self._pooled[pool] = pooled(self.power, pool) if pool % 4 else pooled(self.pooled(pool // 2), 2)
         return self._pooled[pool]
 
     def levels(self, pool: int) -> Floats:
         """What templates are matched against: (bands, frames // pool)."""
         if pool not in self._levels:
-            power = pooled(self.power, pool) if pool > 1 else self.power
+            power = self.pooled(pool)
             self._levels[pool] = _above_noise(power) if self._contrast else np.sqrt(power)
         return self._levels[pool]
 

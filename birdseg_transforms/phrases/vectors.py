@@ -23,15 +23,21 @@ class NoteVectors:
         self._start_s = start_s
         self._totals = _running_totals(activations.cells.transpose(1, 2, 0) @ network.projection)
         self._bird = expit(activations.zone_odds)
+        self._by_zones: dict[tuple[int, int], tuple[Floats, Times]] = {}
 
     @classmethod
-    def of_shard(cls, network: Network, shard: Shard) -> Self:
+    def of_shard(cls, network: Network, shard: Shard, origin_s: float) -> Self:
+        """For times that are counted from `origin_s`."""
         reading = network.read_shard(shard)
-        return cls(network, reading.activations, reading.start_s)
+        return cls(network, reading.activations, reading.start_s - origin_s)
 
     def describe(self, times_s: Times, zones: tuple[int, int]) -> Floats:
         """For each start and end, a unit vector and then the chance of a bird: (boxes, VECTOR_LENGTH + 1)."""
-        return _describe(self._totals, self._bird, times_s, self._start_s, *zones)
+        if zones not in self._by_zones:
+            low, high = zones
+            bird_totals = np.append(0, self._bird[low:high].max(axis=0)).cumsum(dtype=np.float64)
+            self._by_zones[zones] = self._totals[high] - self._totals[low] if low else self._totals[high], bird_totals
+        return _describe(*self._by_zones[zones], times_s, self._start_s)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,32 +85,25 @@ def _running_totals(vectors: Floats) -> Floats:
 
 
 @summing_kernel
-def _describe(totals: Floats, bird: Floats, times_s: Times, start_s: float, low: int, high: int) -> Floats:
-    steps, length = bird.shape[1], totals.shape[2]
-    described = np.zeros((len(times_s), length + 1), np.float32)
-    part = np.empty(length, np.float32)
+def _describe(totals: Floats, bird_totals: Times, times_s: Times, start_s: float) -> Floats:
+    """From running totals over the steps."""
+    steps = len(totals) - 1
+    described, part = np.zeros((len(times_s), VECTOR_LENGTH + 1), np.float32), np.empty(VECTOR_LENGTH, np.float32)
     for box in range(len(times_s)):
         first = min(max(0, int((times_s[box, 0] - start_s) / STEP_S + 0.26)), steps - 1)
         end = min(max(first + 1, int((times_s[box, 1] - start_s) / STEP_S + 0.74)), steps)
-        vector = described[box]
         for around in (0, _AROUND_STEPS):
-            before, after = max(0, first - around), min(steps, end + around)
-            a, b, c, d = totals[high, after], totals[high, before], totals[low, after], totals[low, before]
-            energy = np.float32(1e-20)
-            for i in range(length):
-                part[i] = (a[i] - b[i]) - (c[i] - d[i])
+            before, after, energy = max(0, first - around), min(steps, end + around), np.float32(1e-20)
+            for i in range(VECTOR_LENGTH):
+                part[i] = totals[after, i] - totals[before, i]
                 energy += part[i] * part[i]
             scale = np.float32(_AROUND_WEIGHT if around else 1) / np.sqrt(energy)
             energy = np.float32(1e-20)
-            for i in range(length):
-                vector[i] += scale * part[i]
-                energy += vector[i] * vector[i]
+            for i in range(VECTOR_LENGTH):
+                described[box, i] += scale * part[i]
+                energy += described[box, i] * described[box, i]
         scale = np.float32(1) / np.sqrt(energy)
-        for i in range(length):
-            vector[i] *= scale
-        for step in range(first, end):
-            likeliest = np.float32(0)
-            for zone in range(low, high):
-                likeliest = max(likeliest, bird[zone, step])
-            vector[length] += likeliest / (end - first)
+        for i in range(VECTOR_LENGTH):
+            described[box, i] *= scale
+        described[box, VECTOR_LENGTH] = (bird_totals[end] - bird_totals[first]) / (end - first)
     return described

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import kernel
 from birdseg_transforms.phrases.matcher import Times
+from birdseg_transforms.phrases.warping import Indices
 
 Margins = NDArray[np.float64]
 
@@ -51,7 +52,10 @@ class Verifier:
 
 def scores_of(margins: Margins, times_s: Times, bout_weight: float) -> Margins:
     """From 0 to 1. Birds repeat themselves, so the best other candidate nearby has a say."""
-    return _scores(margins, times_s, times_s[:, 0].argsort(), bout_weight)
+    starts_s, likely = times_s[:, 0], np.flatnonzero(margins > _BOUT_LOW)
+    likely = likely[starts_s[likely].argsort()]
+    firsts = starts_s[likely].searchsorted(starts_s - BOUT_S)
+    return np.asarray(expit(_LOGITS_PER_MARGIN * _with_bouts(margins, times_s, likely, firsts, bout_weight)))
 
 
 def margins_of(scores: Margins) -> Margins:
@@ -59,18 +63,16 @@ def margins_of(scores: Margins) -> Margins:
 
 
 @kernel
-def _scores(margins: Margins, times_s: Times, order: NDArray[np.int64], bout_weight: float) -> Margins:
-    scores, first = np.empty(len(margins)), 0
-    for i in order:
+def _with_bouts(margins: Margins, times_s: Times, likely: Indices, firsts: Indices, bout_weight: float) -> Margins:
+    """`likely` are those that can have a say, by their start. `firsts` is where each one's neighbours begin."""
+    raised = np.empty(len(margins))
+    for i in range(len(margins)):
         start_s, end_s, best = times_s[i, 0], times_s[i, 1], _BOUT_LOW
-        while times_s[order[first], 0] < start_s - BOUT_S:
-            first += 1
-        for position in range(first, len(order)):
-            other = order[position]
+        for position in range(firsts[i], len(likely)):
+            other = likely[position]
             if times_s[other, 0] > start_s + BOUT_S:
                 break
             if margins[other] > best and (times_s[other, 0] >= end_s or times_s[other, 1] <= start_s):
                 best = margins[other]
-        margin = margins[i] + bout_weight * (min(best, _BOUT_HIGH) - _BOUT_NEUTRAL)
-        scores[i] = 1 / (1 + np.exp(-_LOGITS_PER_MARGIN * margin))
-    return scores
+        raised[i] = margins[i] + bout_weight * (min(best, _BOUT_HIGH) - _BOUT_NEUTRAL)
+    return raised

@@ -17,6 +17,8 @@ HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 EVENTS = ("sunrise", "sunset")
 _MAX_SHIFT_H = 12
+# Short of the polar circles, a straight line between every fourth day is within 20 s.
+_DAYS_BETWEEN, _HIGH_LATITUDE = 4, 60
 _UNIX_EPOCH = float(ephem.Date("1970/1/1"))
 _MOMENT = r"(sunrise|sunset)(?:([-+](?:\d+\.?\d*|\.\d+))(h|min)?)?"
 
@@ -34,8 +36,13 @@ class Position(NamedTuple):
 
     def sun_s(self, event: str, days: NDArray[np.int64]) -> NDArray[np.float64]:
         """The sunrise or sunset of each solar day, in seconds since 1970. NaN in a polar day or night."""
-        distinct, which = np.unique(days, return_inverse=True)
-        return np.array([_event_s(self, event, day) for day in distinct.tolist()], np.float64)[which]
+        step = _DAYS_BETWEEN if abs(self.latitude) < _HIGH_LATITUDE else 1
+        distinct, which = np.unique(days // step * step, return_inverse=True)
+        before_s, after_s = (
+            np.array([_event_s(self, event, day + ahead) for day in distinct.tolist()], np.float64)[which]
+            for ahead in (0, step)
+        )
+        return np.where(days % step, before_s + (after_s - before_s) * (days % step) / step, before_s)
 
 
 @dataclass(frozen=True)

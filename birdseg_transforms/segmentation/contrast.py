@@ -12,7 +12,7 @@ from scipy import ndimage
 from birdseg_transforms.audio.noise_floor import FLOOR_QUANTILE, drift_windows
 from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power, pooled
-from birdseg_transforms.compiled import summing_kernel
+from birdseg_transforms.compiled import kernel, summing_kernel
 
 FRAMES_PER_STEP = 4
 # About 5 s: longer than most songs, shorter than a gust or a wave.
@@ -62,8 +62,7 @@ def with_hiss(power: Floats) -> Floats:
     Most of the spotless sounds that the network has met were edited effects, and it would hold that against a bird.
     """
     levels = np.repeat(_HISS_LEVEL * _loudest_nearby(pooled(power, FRAMES_PER_STEP)), FRAMES_PER_STEP)
-    added = np.tile(hiss(), 1 + len(levels) // hiss().shape[1])[:, : len(levels)] * levels
-    return np.add(power, added, out=added)
+    return _with_looped(power, hiss(), levels)
 
 
 def contrast_of(power: Floats) -> Contrast:
@@ -96,6 +95,17 @@ def _loudest_nearby(step_power: Floats) -> Floats:
     loudest = np.log(np.maximum((step_power * _LOUDNESS_WEIGHTS).max(axis=0), np.float32(_SILENCE)))
     held = ndimage.maximum_filter1d(loudest, _LOUDEST_STEPS)
     return np.asarray(np.exp(ndimage.uniform_filter1d(held, _SMOOTHING_STEPS)))
+
+
+@kernel
+def _with_looped(power: Floats, loop: Floats, levels: Floats) -> Floats:
+    total = np.empty_like(power)
+    for band in range(len(power)):
+        for first in range(0, len(levels), loop.shape[1]):
+            source, target, level = power[band, first:], total[band, first:], levels[first:]
+            for t in range(min(loop.shape[1], len(level))):
+                target[t] = source[t] + loop[band, t] * level[t]
+    return total
 
 
 @summing_kernel

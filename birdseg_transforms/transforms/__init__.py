@@ -6,6 +6,7 @@ from birdseg_transforms.transforms.detectors import DetectPhrases, SegmentVocali
 from birdseg_transforms.transforms.elements import FailedRecording, HitRow, NoteRow, PhraseRow, Recording, SegmentRow
 from birdseg_transforms.transforms.excerpts import ExtractExcerpts
 from birdseg_transforms.transforms.matching import MatchRecordings
+from birdseg_transforms.transforms.one_pass import SegmentAndDetect
 from birdseg_transforms.transforms.search import SearchLake
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Publish",
     "Recording",
     "SearchLake",
+    "SegmentAndDetect",
     "SegmentRow",
     "SegmentVocalizations",
 ]

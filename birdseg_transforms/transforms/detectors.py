@@ -1,7 +1,7 @@
 """One model as a transform of its own, whose rows go on in the user's pipeline and not into a lake."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -72,9 +72,12 @@ class Detect(beam.PTransform[Any, Any]):
         """The DoFn, and the type of what it yields."""
         return DetectFn(self.settings, log_failures=log_failures), SegmentRow if self._kind == DICTIONARY else PhraseRow
 
+    def broadcast(self, pipeline: beam.Pipeline) -> AsSingleton:
+        source = model_source(pipeline, self._model, self._kind)
+        return AsSingleton(source | f"Read {self._kind}" >> beam.Map(_read, self._kind, self._threshold))
+
     def expand(self, recordings: PCollection[Any]) -> Any:
-        source = model_source(recordings.pipeline, self._model, self._kind)
-        model = AsSingleton(source | "ReadModel" >> beam.Map(_read, self._kind, self._threshold))
+        model = self.broadcast(recordings.pipeline)
         detect, output_type = self.step(log_failures=not self._with_failures)
         step = beam.ParDo(detect, model).with_output_types(output_type)
         if not self._with_failures:
@@ -115,10 +118,13 @@ class DetectFn(beam.DoFn):
         self._counters = Counters()
 
     def process(self, recording: Any, given: tuple[Model, Packed]) -> Iterator[Any]:
-        results, model = list(self.results(recording, given)), given[0]
+        results = list(self.results(recording, given))
+        yield from self.rows(results, given[0])
+        yield from self.failures(results)
+
+    def rows(self, results: Sequence[Result], model: Model) -> Iterator[Any]:
         for rows in detection_rows(results, [model], model.table):
             yield from as_elements(rows, ROW_TYPES[model.table])
-        yield from self.failures(results)
 
     def results(self, recording: Any, given: tuple[Model, Packed], *others: tuple[Model, Analyser]) -> Iterator[Result]:
         from birdseg_transforms.indexing.analysis import analyse  # Importing the transforms should not load numba.
