@@ -10,7 +10,7 @@ from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import Method
 from birdseg_transforms.segmentation.dictionary import Dictionary
-from birdseg_transforms.segmentation.training.clips import Clip, bird_clips, unlabelled_clips
+from birdseg_transforms.segmentation.training.clips import TrainingClip, bird_clips, unlabelled_clips
 from birdseg_transforms.segmentation.training.from_scratch import Schedule, train_from_scratch
 from birdseg_transforms.segmentation.training.train import train_dictionary
 
@@ -19,7 +19,7 @@ _SCHEDULE = Schedule(steps=7_000, invented_birds=3_500, projection_scenes=12_000
 _ALL_CLIPS = 10_000
 
 
-def training_clips(train: Path) -> tuple[list[Clip], list[Clip]]:
+def training_clips(train: Path) -> tuple[list[TrainingClip], list[TrainingClip]]:
     """The birds, and the other sounds."""
     marked = [
         replace(one, labels=tuple(replace(label, name=label.name.removeprefix("Unknown")) for label in one.labels))

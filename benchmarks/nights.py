@@ -21,7 +21,7 @@ from benchmarks.timing import BIRDSEG, best_seconds, process_cost
 from benchmarks.workloads import Archive
 from birdseg_transforms.indexing.finishing import publish_early
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.rows import Result, file_columns, split
+from birdseg_transforms.lake.rows import RecordingRows, file_columns, split
 from birdseg_transforms.lake.staging import Staged, stage, staged_uri
 from birdseg_transforms.storage import StoredFile, stat
 from birdseg_transforms.storage.local import change_stamp
@@ -35,7 +35,7 @@ _QUERIES = {
 }
 
 
-def made_up_results(lake: Lake, clock_times: Mapping[str, datetime], segments: int) -> list[Result]:
+def made_up_results(lake: Lake, clock_times: Mapping[str, datetime], segments: int) -> list[RecordingRows]:
     """Recordings of five minutes, by URI, with random segments."""
     model, rng = lake.model(lake.settings.dictionary_id), np.random.default_rng(len(clock_times))
     columns = {name: rng.uniform(0, 1, len(clock_times) * segments) for name in model.columns}
@@ -47,7 +47,7 @@ def made_up_results(lake: Lake, clock_times: Mapping[str, datetime], segments: i
         row = file_columns(stat(uri) if stamp else StoredFile(uri, 0, "1"))
         row |= {"status": "ok", "duration_s": 300, "clock_time": clock_time, "clock_source": "filename"}
         row |= {"fingerprint": f"1-{secrets.token_hex(8)}", "change_stamp": stamp, "indexed_at": lake.indexed_at}
-        results.append(Result(row, {model.id: own}))
+        results.append(RecordingRows(row, {model.id: own}))
     return results
 
 

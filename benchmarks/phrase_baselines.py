@@ -20,7 +20,7 @@ from birdseg_transforms.phrases.features import region_features
 from birdseg_transforms.phrases.spectra import PAPER_GRID, Spectra, View
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.warping import peaks
-from birdseg_transforms.review.metrics import best_threshold, judge, phrase_curves
+from birdseg_transforms.review.metrics import best_threshold, match_to_labels, phrase_curves
 from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.segmentation.segments import true_runs
 
@@ -80,7 +80,7 @@ def cut_and_verify(measure: Callable[[Heard], Floats], paper: TemplateBank, trai
             examples, found = [label for label in heard.labels if label.name == name], cuts(heard, rise)
             stretches: list[Label | Phrase] = [*examples, *found]
             features += [_aligned(heard, one, template) for one in stretches]
-            right += [True] * len(examples) + judge(found, examples)
+            right += [True] * len(examples) + match_to_labels(found, examples)
         svms[name] = LinearSVC(dual=False).fit(features, right)
 
     def detect(heard: Heard) -> list[Phrase]:

@@ -19,7 +19,8 @@ from birdseg_transforms.method import Method
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
 from birdseg_transforms.phrases.training import train_templates
 from birdseg_transforms.phrases.training.recipe import Recipe
-from birdseg_transforms.review.metrics import judge, mean_eer, mean_scores, phrase_curves
+from birdseg_transforms.review.metrics import match_to_labels, mean_eer, mean_scores, phrase_curves
+from birdseg_transforms.units import HOUR_S
 
 SNRS_DB = (20, 10, 0, -10)
 RSECS = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
@@ -108,7 +109,7 @@ def _false_detections(finches: Sequence[PhraseSet], corpus: Path) -> tuple[list[
     audio = {
         name: [one for path in paths for one in _heard(read_folder(corpus / path))] for name, paths in sources.items()
     }
-    hours = {name: sum(one.duration_s for one in heard) / 3_600 for name, heard in audio.items()}
+    hours = {name: sum(one.duration_s for one in heard) / HOUR_S for name, heard in audio.items()}
     rows: list[list[object]] = []
     for method in Method:
         banks = [train_templates(one.four, method=method).bank for one in finches]
@@ -127,7 +128,7 @@ def _verdicts(wild: PhraseSet) -> Iterator[list[object]]:
     for recording, (labels, phrases) in zip(wild.train, _results(_detector(bank), _heard(wild.train)), strict=True):
         for name in bank.labels:
             own = [phrase for phrase in phrases if phrase.label == name]
-            rights = judge(own, [label for label in labels if label.name == name])
+            rights = match_to_labels(own, [label for label in labels if label.name == name])
             hits += [(phrase, right, recording.name) for phrase, right in zip(own, rights, strict=True)]
     hits.sort(key=lambda hit: -hit[0].score)
     marks = {one.name: [*one.labels] for one in wild.four}

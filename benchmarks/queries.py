@@ -18,11 +18,12 @@ from benchmarks.timing import BIRDSEG, process_cost, times_real_time
 from benchmarks.workloads import LOOP_S, Archive, write_examples
 from birdseg_transforms.indexing.finishing import publish_early
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.rows import Result, file_columns
+from birdseg_transforms.lake.rows import RecordingRows, file_columns
 from birdseg_transforms.lake.staging import Staged, stage, staged_uri
 from birdseg_transforms.notes.embedding import PACKED_LENGTH, pack_embeddings
 from birdseg_transforms.queries.notes import embeddings_of
 from birdseg_transforms.storage import StoredFile
+from birdseg_transforms.units import HOUR_S
 
 # As in field recordings that are rich in birds.
 NOTES_PER_S = 2.4
@@ -36,7 +37,7 @@ def grow(lake_path: Path, hours: int) -> None:
     real = lake.read("notes", list(model.columns))
     real = real.take(np.sort(rng.choice(len(real), round(NOTES_PER_S * LOOP_S), replace=False)))
     embeddings = embeddings_of(real["embedding"])
-    for batch in range(hours * 3600 // LOOP_S // _FILES_A_BATCH):
+    for batch in range(hours * HOUR_S // LOOP_S // _FILES_A_BATCH):
         results = []
         for number in range(batch * _FILES_A_BATCH, (batch + 1) * _FILES_A_BATCH):
             noisy = pack_embeddings((embeddings + rng.integers(-1, 2, embeddings.shape, np.int8)).clip(-7, 7))
@@ -47,7 +48,7 @@ def grow(lake_path: Path, hours: int) -> None:
             row |= {"status": "ok", "duration_s": LOOP_S, "sample_rate": 48_000, "indexed_at": lake.indexed_at}
             row |= {"clock_time": datetime(2026, 1, 1) + timedelta(seconds=number * LOOP_S), "clock_source": "filename"}
             notes = real.drop_columns("embedding").append_column("embedding", column)
-            results.append(Result(row | {"fingerprint": f"1-{secrets.token_hex(8)}"}, {model.id: notes}))
+            results.append(RecordingRows(row | {"fingerprint": f"1-{secrets.token_hex(8)}"}, {model.id: notes}))
         stage(lake, staged_uri(lake, f"{batch:05}", len(results)), Staged(results=results))
         if batch % 100 == 99:
             publish_early(lake.uri)
@@ -70,7 +71,7 @@ def questions(folder: Path, hours: int) -> Iterator[list[object]]:
     }
     for name, words in commands.items():
         cost = min(process_cost([BIRDSEG, *words, *output]) for _ in range(1 if hours else 3))
-        speed = times_real_time(hours * 3600, cost.seconds) if hours else ""
+        speed = times_real_time(hours * HOUR_S, cost.seconds) if hours else ""
         yield [f"{hours:,} hours" if hours else "5 minutes", name, f"{cost.seconds:.1f}", speed, f"{cost.peak_mb:,.0f}"]
 
 

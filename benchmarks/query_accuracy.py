@@ -1,14 +1,14 @@
 """Scoring search and discover, on lakes that were indexed without templates."""
 
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from sklearn.metrics import adjusted_mutual_info_score, average_precision_score
 
+from benchmarks.hits import hits_by_file
 from benchmarks.output import print_table
 from benchmarks.timing import BIRDSEG, process_cost
 from benchmarks.world import NOT_BIRDS, stretches
@@ -42,18 +42,10 @@ def _rows(corpus: Path, work: Path) -> Iterator[list[object]]:
         for index_only in (True, False):
             found = search(lake, folder / "train/four-examples.csv", top=_TOP, index_only=index_only)
             classes = {label.name for one in truth for label in one.labels} & {*found.labels}
-            figures.append(float(np.mean([precision(truth, _by_file(found.hits), label) for label in classes])))
-        yield [name, *figures, _agreement(truth, _by_file(discover(lake, top=100_000).members)), *_size(lake)]
+            figures.append(float(np.mean([precision(truth, hits_by_file(found.hits), label) for label in classes])))
+        yield [name, *figures, _agreement(truth, hits_by_file(discover(lake, top=100_000).members)), *_size(lake)]
     process_cost([BIRDSEG, "index", corpus / "world", "--output", work / "world"], cores=2)
     yield ["world", "", "", "", *_size(work / "world")]
-
-
-def _by_file(rows: pa.Table) -> Hits:
-    hits: dict[str, list[Phrase]] = defaultdict(list)
-    for row in rows.to_pylist():
-        extent = row["label"], row["start_s"], row["end_s"], row["low_hz"], row["high_hz"]
-        hits[row["uri"].removeprefix("file://")].append(Phrase(*extent, row["score"], row["score"]))
-    return hits
 
 
 def _stretch_precision(truth: Sequence[LabelledRecording], hits: Hits, name: str) -> float:

@@ -21,7 +21,7 @@ from benchmarks.workloads import LOOP_S, Archive, write_examples
 from birdseg_transforms.indexing.finishing import publish_early
 from birdseg_transforms.labels.writing import write_csv
 from birdseg_transforms.lake import Lake, Table
-from birdseg_transforms.lake.rows import Result, file_columns
+from birdseg_transforms.lake.rows import RecordingRows, file_columns
 from birdseg_transforms.lake.staging import Staged, stage, staged_uri
 from birdseg_transforms.storage import StoredFile
 
@@ -51,7 +51,7 @@ def write_lake(folder: Path) -> None:
         write_csv(file, [*columns, "verdict"], [hits.append_column("verdict", verdicts)])
 
 
-def _results(lake: Lake, site: Path, audio: Path, rng: np.random.Generator) -> Iterator[Result]:
+def _results(lake: Lake, site: Path, audio: Path, rng: np.random.Generator) -> Iterator[RecordingRows]:
     site.mkdir(parents=True)
     original, (bank,) = shutil.copy(audio, site / "original"), lake.models_of(Table.PHRASES)
     start_s = np.linspace(0, LOOP_S - 2, _HITS_A_RECORDING)
@@ -65,7 +65,7 @@ def _results(lake: Lake, site: Path, audio: Path, rng: np.random.Generator) -> I
         scores = np.where(rng.random(len(start_s)) < 0.8, *rng.uniform([0.5, 0.2], [1, 0.5], (len(start_s), 2)).T)
         hits = {"label": labels, "start_s": start_s, "end_s": start_s + 0.6, "score": scores}
         hits |= {name: np.full(len(start_s), value) for name, value in same.items()}
-        yield Result(row, {bank.id: pa.table(hits, schema=pa.schema(bank.columns))})
+        yield RecordingRows(row, {bank.id: pa.table(hits, schema=pa.schema(bank.columns))})
 
 
 def costs(folder: Path) -> Iterator[list[object]]:

@@ -15,7 +15,7 @@ from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import Grid, band_power
 from birdseg_transforms.segmentation.paper import magnitudes, mutual_information, self_trained_scores
 from birdseg_transforms.segmentation.segments import FRAME_S
-from birdseg_transforms.segmentation.training.clips import Clip
+from birdseg_transforms.segmentation.training.clips import TrainingClip
 
 FrameScorer = Callable[[Sound], Floats]
 
@@ -24,7 +24,7 @@ _GRID = Grid(window_s=0.02, hop_s=FRAME_S, low_hz=500, high_hz=11_000, bands=128
 _TINY = np.float32(1e-20)
 
 
-def baselines(birds: Sequence[Clip]) -> dict[str, FrameScorer]:
+def baselines(birds: Sequence[TrainingClip]) -> dict[str, FrameScorer]:
     """Those with a dictionary learn it from `birds`."""
     frames = [_spectrogram(Sound.of(clip.samples, clip.sample_rate))[:, : len(clip.bird)] for clip in birds]
     sung = np.hstack([one[:, clip.bird[: one.shape[1]]] for one, clip in zip(frames, birds, strict=True)])[:, ::4]

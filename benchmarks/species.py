@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.birdnet_peers import plain_loop
+from benchmarks.hits import hits_by_file
 from benchmarks.output import print_table
 from benchmarks.timing import BIRDSEG, Cost, process_cost
 from benchmarks.workloads import RATE, phrase
@@ -22,7 +22,6 @@ from benchmarks.world import NOT_BIRDS, stretches
 from birdseg_transforms.labels import read_background, read_labelled
 from birdseg_transforms.lake import Lake
 from birdseg_transforms.method import DEFAULT_THRESHOLD
-from birdseg_transforms.phrases.bank import Phrase
 from birdseg_transforms.synthetic import backgrounds
 from birdseg_transforms.synthetic.birds import mix
 
@@ -78,10 +77,7 @@ def scores(birdnet: tuple[Path, Path], corpus: Path, work: Path) -> Iterator[lis
     names = [line.partition("_")[0] for line in birdnet[1].read_text("utf-8").splitlines()]
     for title, words in (("every window", []), (f"`{_ON_SEGMENTS}`", [_ON_SEGMENTS])):
         index(birdnet, work / "lake", *folders, *words, cores=2)
-        hits: dict[str, list[Phrase]] = defaultdict(list)
-        for row in Lake.open(work / "lake").read("species").to_pylist():
-            hit = Phrase(row["scientific_name"], row["start_s"], row["end_s"], 0, 0, 0, row["score"])
-            hits[row["uri"].removeprefix("file://")].append(hit)
+        hits = hits_by_file(Lake.open(work / "lake").read("species"), "scientific_name")
         f1 = []
         for name in classes:
             wanted, best = np.hstack(

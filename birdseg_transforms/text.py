@@ -5,8 +5,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-import charset_normalizer
-
 from birdseg_transforms.errors import BirdsegError
 
 # Commas come last: they may be decimal marks.
@@ -26,6 +24,8 @@ class NotTextError(BirdsegError):
 
 def decode_text(data: bytes, source: str) -> str:
     """The text, with every line ending in a line feed. `source` names the file in the error."""
+    import charset_normalizer  # Every command imports this module, and few of them decode a file.
+
     decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if decoded is None:
         raise NotTextError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")

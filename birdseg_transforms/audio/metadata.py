@@ -16,7 +16,7 @@ _AUDIOMOTH_ID = re.compile(r"AudioMoth ([0-9A-F]{16})")
 # The position is the first fix of a GPS, or else the one that the user set.
 _WAMD_FIELDS = {0x01: "model", 0x02: "serial", 0x05: "timestamp", 0x06: "position", 0x14: "set position"}
 
-Position = tuple[float, float]
+_Coordinates = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ def _from_wamd(chunk: bytes) -> Metadata:
     return _metadata(_timestamp(fields["timestamp"], "wamd"), fields["serial"], position)
 
 
-def _metadata(clock: Clock | None, recorder_id: str, position: Position | None) -> Metadata:
+def _metadata(clock: Clock | None, recorder_id: str, position: _Coordinates | None) -> Metadata:
     plausible = recorder_id.isprintable() and 0 < len(recorder_id) <= _MAX_ID_LENGTH
     return Metadata(clock, recorder_id if plausible else None, *(position or (None, None)))
 
@@ -99,7 +99,7 @@ def _timestamp(text: str, source: str) -> Clock | None:
     return clock_of(fields, offset, source)
 
 
-def _position(latitude: str, longitude: str) -> Position | None:
+def _position(latitude: str, longitude: str) -> _Coordinates | None:
     try:
         north, east = float(latitude), float(longitude)
     except ValueError:

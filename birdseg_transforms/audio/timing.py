@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.units import HOUR_S
 
-MAX_UTC_OFFSET_S = 14 * 3600
+MAX_UTC_OFFSET_S = 14 * HOUR_S
 # A clock that was never set counts from 1970.
 _PLAUSIBLE_YEARS = range(1971, 2200)
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([-+\N{MINUS SIGN}])(\d{1,2})(?::?([0-5]\d))?)?", re.IGNORECASE)
@@ -90,7 +91,7 @@ def parse_offset(text: str) -> int | None:
     match = _OFFSET.fullmatch(text.strip())
     if not match or not match[0]:
         return None
-    seconds = int(match[2] or 0) * 3600 + int(match[3] or 0) * 60
+    seconds = int(match[2] or 0) * HOUR_S + int(match[3] or 0) * 60
     if seconds > MAX_UTC_OFFSET_S:
         return None
     return seconds if match[1] == "+" else -seconds

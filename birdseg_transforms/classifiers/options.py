@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import Url
+from birdseg_transforms.units import HOUR_S
+from birdseg_transforms.wording import flag_of
 
 # BirdNET's own default.
 DEFAULT_SPECIES_THRESHOLD = 0.25
@@ -14,7 +16,7 @@ DICTIONARY_PREFIX = "dictionary."
 _LIMITS = {
     "classifier_rate": (1_000, 500_000),
     "classifier_window": (0.01, MAX_WINDOW_S),
-    "classifier_hop": (0.01, 3_600),
+    "classifier_hop": (0.01, HOUR_S),
     "species_threshold": (0, 1),
 }
 
@@ -42,7 +44,7 @@ class ClassifierOptions:
     species_threshold: float | None = None
 
     def __post_init__(self) -> None:
-        given = [_flag(one.name) for one in fields(self) if getattr(self, one.name) is not None]
+        given = [flag_of(one.name) for one in fields(self) if getattr(self, one.name) is not None]
         if given and not self.classifier:
             raise BirdsegError(
                 f"{given[0]} goes with --classifier. To change a stored one, give it again with --replace"
@@ -53,7 +55,7 @@ class ClassifierOptions:
             raise BirdsegError(f"--classifier-activation must be one of {', '.join(Activation)}")
         for name, (least, most) in _LIMITS.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
-                raise BirdsegError(f"{_flag(name)} must lie between {least:,} and {most:,}, not {value}")
+                raise BirdsegError(f"{flag_of(name)} must lie between {least:,} and {most:,}, not {value}")
 
     @property
     def urls(self) -> list[Url]:
@@ -62,7 +64,3 @@ class ClassifierOptions:
     @property
     def threshold(self) -> float:
         return DEFAULT_SPECIES_THRESHOLD if self.species_threshold is None else self.species_threshold
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

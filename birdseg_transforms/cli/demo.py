@@ -2,6 +2,8 @@
 
 import csv
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,7 @@ _NOTICE = "Every sound here is synthetic, written by `birdseg demo`. The scores 
 
 
 def demo(
+    ctx: typer.Context,
     output: Annotated[Path, typer.Option(help="The folder to work in.", file_okay=False)] = Path("birdseg-demo"),
 ) -> None:
     """Write a small synthetic archive, and find its songs in two ways: from examples, and with no labels at all."""
@@ -27,31 +30,31 @@ def demo(
         storage.write_bytes(output / name, content)
     print(f"Wrote a synthetic archive with known answers to {output / 'archive'}")
 
-    _from_examples(output)
-    _from_nothing(output)
+    _from_examples(partial(_run, ctx), output)
+    _from_nothing(partial(_run, ctx), output)
     print(f"\n{_NOTICE}", end="")
 
 
-def _from_examples(output: Path) -> None:
+def _from_examples(run: Callable[..., None], output: Path) -> None:
     templates, lake = output / "songs.templates", output / "lake"
-    _run("train", "templates", output / "examples/labels.csv", "--output", templates)
-    _run("index", output / "archive", "--templates", templates, "--output", lake, "--timezone", "UTC", "--overwrite")
-    _run("evaluate", lake, output / "truth.csv", "--complete-labels")
-    _run("report", lake, "--output", output / "report.html")
+    run("train", "templates", output / "examples/labels.csv", "--output", templates)
+    run("index", output / "archive", "--templates", templates, "--output", lake, "--timezone", "UTC", "--overwrite")
+    run("evaluate", lake, output / "truth.csv", "--complete-labels")
+    run("report", lake, "--output", output / "report.html")
 
 
-def _from_nothing(output: Path) -> None:
+def _from_nothing(run: Callable[..., None], output: Path) -> None:
     lake, types, named = output / "second-lake", output / "types.csv", output / "named.csv"
     print("\nNow the same archive again, as if nobody had marked an example.")
-    _run("index", output / "archive", "--output", lake, "--timezone", "UTC", "--overwrite")
-    _run("discover", lake, "--output", types, "--top", "10")
-    _run("report", lake, "--show", types, "--output", output / "types.html")
+    run("index", output / "archive", "--output", lake, "--timezone", "UTC", "--overwrite")
+    run("discover", lake, "--output", types, "--top", "10")
+    run("report", lake, "--show", types, "--output", output / "types.html")
     _name_types(types, output / "truth.csv", named)
     print(f"\nOn that page you would name the types and save them. Here the truth has named the songs: {named}")
-    _run("search", lake, named, "--output", output / "hits.csv", "--index-only")
-    _run("train", "templates", named, "--output", output / "named.templates")
-    _run("index", output / "archive", "--templates", output / "named.templates", "--output", lake)
-    _run("evaluate", lake, output / "truth.csv", "--complete-labels")
+    run("search", lake, named, "--output", output / "hits.csv", "--index-only")
+    run("train", "templates", named, "--output", output / "named.templates")
+    run("index", output / "archive", "--templates", output / "named.templates", "--output", lake)
+    run("evaluate", lake, output / "truth.csv", "--complete-labels")
 
 
 def _name_types(types: Path, truth: Path, named: Path) -> None:
@@ -69,10 +72,8 @@ def _name_types(types: Path, truth: Path, named: Path) -> None:
         writer.writerows({**one, "label": names[one["label"]]} for one in members if one["label"] in names)
 
 
-def _run(*words: str | Path) -> None:
+def _run(ctx: typer.Context, *words: str | Path) -> None:
     """Show a command as a user would type it, and run it."""
-    from birdseg_transforms.cli.main import app
-
     arguments = [f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word) for word in words]
     typer.secho(f"\n$ birdseg {shlex.join(arguments)}", bold=True)
-    app(arguments, standalone_mode=False)
+    ctx.find_root().command.main(arguments, standalone_mode=False)

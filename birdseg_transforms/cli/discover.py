@@ -14,16 +14,20 @@ from birdseg_transforms.cli.options import (
     Since,
     Timezone,
     Until,
+    filters_of,
     not_empty,
 )
-from birdseg_transforms.cli.summaries import counted, printable, table_lines
-from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
+from birdseg_transforms.cli.tables import table_lines
+from birdseg_transforms.queries.filters import DEFAULT_TOP
+from birdseg_transforms.review.export_options import Grouping
+from birdseg_transforms.wording import counted, printable, shown
 
 if TYPE_CHECKING:
     from birdseg_transforms.queries.discovering import Discovered
 
 
 def discover(
+    ctx: typer.Context,
     lake: Annotated[str, typer.Argument(help="The lake to look through.")],
     output: Annotated[str, typer.Option(callback=not_empty, help="The CSV file to write.")],
     top: Annotated[int, typer.Option(help="How many members of each type, the most typical first.")] = DEFAULT_TOP,
@@ -38,24 +42,11 @@ def discover(
     timezone: Timezone = None,
 ) -> None:
     """Group the lake's notes and songs into types, without labels or audio."""
-    from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.queries import discovering
     from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
 
     require_replaceable(output, lake)
-    found = discovering.discover(
-        lake,
-        top=top,
-        per=per,
-        songs=songs,
-        labels=label or (),
-        deployments=deployment or (),
-        min_score=min_score,
-        max_score=max_score,
-        since=since,
-        until=until,
-        timezone=timezone,
-    )
+    found = discovering.discover(lake, songs=songs, **filters_of(ctx))
     write_hits(output, found.members)
     print(*_lines(found), f"Wrote {counted(len(found.members), 'member')} to {printable(shown(output))}", sep="\n")
     if found.types:

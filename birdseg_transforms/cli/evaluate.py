@@ -57,7 +57,10 @@ def evaluate(
         rsec=rsec,
     )
     if plot:
-        storage.write_bytes(plot, evaluation_output.as_figure(scored, image_format))
+        # Importing matplotlib takes longer than most evaluations.
+        from birdseg_transforms.review.evaluation_figure import as_figure
+
+        storage.write_bytes(plot, as_figure(scored, image_format))
     if as_json:
         print(json.dumps(evaluation_output.as_json(scored), indent=2))
     else:

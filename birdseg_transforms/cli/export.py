@@ -13,9 +13,9 @@ from birdseg_transforms.cli.options import (
     Until,
     not_empty,
 )
-from birdseg_transforms.cli.summaries import printable
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.review.export_options import ExportFormat, ExportTable, Grouping, Keep, Occasion
+from birdseg_transforms.wording import flag_of, printable, quoted, shown
 
 if TYPE_CHECKING:
     from birdseg_transforms.lake import Lake, Table
@@ -54,14 +54,15 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Write over the files of an earlier export.")] = False,
 ) -> None:
     """Write detections as Raven tables, Audacity labels, CSV, audio clips or a detection history."""
-    from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.lake import Lake, Table
     from birdseg_transforms.review import export as exporting
     from birdseg_transforms.review.detections import Detections
     from birdseg_transforms.review.history_files import export_history
+    from birdseg_transforms.review.lookup import resolve_deployments
     from birdseg_transforms.review.occasions import Occasions
-    from birdseg_transforms.review.selection import Selection, resolve_deployments, time_bounds, typed_bounds
+    from birdseg_transforms.review.selection import Selection
     from birdseg_transforms.review.sun import SunHours
+    from birdseg_transforms.review.time_bounds import time_bounds, typed_bounds
 
     is_history = export_format is ExportFormat.HISTORY
     if table is ExportTable.RECORDINGS:
@@ -97,13 +98,12 @@ def export(
 
 def _refuse(choice: str, **options: object) -> None:
     if given := [name for name, value in options.items() if value is not None]:
-        raise BirdsegError(f"--{given[0].replace('_', '-')} does not go with {choice}")
+        raise BirdsegError(f"{flag_of(given[0])} does not go with {choice}")
 
 
 def _table_and_labels(lake: "Lake", asked: ExportTable | None, names: list[str]) -> tuple["Table", list[str]]:
-    from birdseg_transforms.labels.marks import quoted
     from birdseg_transforms.lake import Table
-    from birdseg_transforms.review.selection import resolve_labels
+    from birdseg_transforms.review.lookup import resolve_labels
 
     if names and asked is ExportTable.SEGMENTS:
         raise BirdsegError("segments have no class: --label goes with --table phrases or species")

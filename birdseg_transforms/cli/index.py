@@ -114,36 +114,23 @@ def index(
     Beam's own options, such as --runner, are passed on.
     """
     began = time.monotonic()
-    settings = Settings(
-        method=method,
-        segment_threshold=segment_threshold,
-        phrase_threshold=phrase_threshold,
-        channel=channel,
-        timezone=timezone,
-        force_timezone=force_timezone,
-        deployment_pattern=deployment_pattern,
-        retry_failed=retry_failed,
-        time_pattern=time_pattern,
-        notes=notes,
-        replace=replace,
-        upgrade=upgrade,
-        moved=moved,
-        verify=verify,
-        overwrite=overwrite,
-        dry_run=dry_run,
-        batch_mb=batch_mb,
-    )
+    # The options that are named like a field of these two classes are read from the context, by that name.
+    settings = Settings(**_values_for(Settings, ctx))
     own_options = [name for parameter in ctx.command.params for name in parameter.opts]
     given = {"dictionary": dictionary, "templates": templates, "deployments": deployments, "workers": workers}
-    given |= {one.name: ctx.params[one.name] for one in fields(ClassifierOptions)}
+    given |= _values_for(ClassifierOptions, ctx)
     summary = _run([*inputs, *ctx.args], output, own_options, {**given, **asdict(settings)})
     summary["elapsed_s"] = round(time.monotonic() - began, 3)
 
-    from birdseg_transforms.cli.summaries import run_lines
+    from birdseg_transforms.cli.index_summary import run_lines
 
     print(json.dumps(summary, indent=2) if as_json else "\n".join(run_lines(summary)))
     if "lake" in summary and summary["lake"]["recordings"] == summary["lake"]["failed"]:
         raise BirdsegError("the lake has no readable recording: `birdseg status` lists the causes")
+
+
+def _values_for(options: type, ctx: typer.Context) -> dict[str, Any]:
+    return {one.name: ctx.params[one.name] for one in fields(options)}
 
 
 def _run(words: Sequence[str], output: str, own_options: Sequence[str], keywords: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from birdseg_transforms.cli.options import not_empty
-from birdseg_transforms.cli.summaries import counted, printable, verdicts_text
+from birdseg_transforms.cli.summaries import verdicts_text
+from birdseg_transforms.wording import counted, printable
 
 
 def judge(
@@ -17,7 +18,7 @@ def judge(
     """Store verdicts in a lake, for `report`, `train`, `search`, `evaluate` and `export`."""
     from birdseg_transforms.review import judging
 
-    done = judging.judge(lake, verdicts)
+    done = judging.store_verdicts(lake, verdicts)
     overruled = f", in place of {done.overruled:,} earlier" * bool(done.overruled)
     rest = f". The other {done.given - done.added:,} were known or overruled" * (done.given > done.added)
     print(f"Stored {counted(done.added, 'new verdict')}{overruled}{rest}")

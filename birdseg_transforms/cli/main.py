@@ -16,11 +16,11 @@ from birdseg_transforms.cli.remove import remove
 from birdseg_transforms.cli.report import report
 from birdseg_transforms.cli.search import search
 from birdseg_transforms.cli.status import status
-from birdseg_transforms.cli.summaries import printable
 from birdseg_transforms.cli.train_dictionary import train_dictionary
 from birdseg_transforms.cli.train_templates import train_templates
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage.uris import with_login, without_secrets
+from birdseg_transforms.wording import printable
 
 _URL_ARGUMENT = re.compile(r"(?:--[\w-]+=)?(\w+://.+)")
 

@@ -1,11 +1,13 @@
 """What the commands' options have in common."""
 
 from contextlib import suppress
-from typing import Annotated, TypeVar
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.queries.filters import Filters
 from birdseg_transforms.review.export_options import Grouping
 from birdseg_transforms.storage import Missing, canonical_uri, read_bytes, stat
 
@@ -24,6 +26,12 @@ Timezone = Annotated[
     str | None, typer.Option(help="The zone of --since and --until.", show_default="the lake's, or UTC")
 ]
 Per = Annotated[Grouping, typer.Option(help="What --top counts within.")]
+
+
+def filters_of(ctx: typer.Context) -> dict[str, Any]:
+    """The keywords of `Filters`, from a command that has declared an option for each."""
+    given = {**ctx.params, "labels": ctx.params["label"] or (), "deployments": ctx.params["deployment"] or ()}
+    return {one.name: given[one.name] for one in fields(Filters)}
 
 
 def require_no_other_file(output: str, kind: str) -> None:

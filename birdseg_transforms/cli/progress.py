@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from birdseg_transforms.cli.summaries import counted
 from birdseg_transforms.indexing.progress import ADVANCED, PLANNED
+from birdseg_transforms.wording import counted
 
 _LOG_EVERY_S = 60
 

@@ -6,6 +6,7 @@ import typer
 
 from birdseg_transforms.cli.options import not_empty
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.wording import counted, printable
 
 
 def remove(
@@ -20,7 +21,6 @@ def remove(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")] = False,
 ) -> None:
     """Take rows out of a lake for good. The audio is left alone."""
-    from birdseg_transforms.cli.summaries import counted, printable
     from birdseg_transforms.lake import Lake, removal
 
     if [deployment is not None, absent, model is not None].count(True) != 1:

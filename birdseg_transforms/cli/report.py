@@ -49,8 +49,8 @@ def report(
     """Write one HTML page for seeing, hearing and judging what was found."""
     # Arrow's own allocator keeps what it frees from NumPy, which raises the peak on a large lake.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.review.report import write_naming_page, write_report
+    from birdseg_transforms.wording import shown
 
     if show and review is not Review.BEST:
         raise BirdsegError("--review chooses among a lake's hits, and --show shows a file's: give only one of them")

@@ -15,18 +15,22 @@ from birdseg_transforms.cli.options import (
     Since,
     Timezone,
     Until,
+    filters_of,
     not_empty,
 )
-from birdseg_transforms.cli.summaries import counted, duration_text, printable, table_lines
+from birdseg_transforms.cli.tables import table_lines
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import DEFAULT_THRESHOLD
-from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
+from birdseg_transforms.queries.filters import DEFAULT_TOP
+from birdseg_transforms.review.export_options import Grouping
+from birdseg_transforms.wording import counted, duration_text, printable, shown
 
 if TYPE_CHECKING:
-    from birdseg_transforms.queries.searching import Found
+    from birdseg_transforms.queries.searching import SearchResult
 
 
 def search(
+    ctx: typer.Context,
     lake: Annotated[str, typer.Argument(help="The lake to search.")],
     output: Annotated[str, typer.Option(callback=not_empty, help="The CSV file to write.")],
     examples: Annotated[list[str] | None, typer.Argument(help=EXAMPLES_HELP)] = None,
@@ -44,33 +48,19 @@ def search(
     timezone: Timezone = None,
 ) -> None:
     """Find where else a sound occurs, from the lake's index, and verify the best hits against the audio."""
-    from birdseg_transforms.labels.marks import shown
     from birdseg_transforms.queries import searching
     from birdseg_transforms.queries.hit_file import require_replaceable, write_hits
 
     if not examples and not verdicts:
         raise BirdsegError("give examples to search for, or --verdicts to take them from the lake")
     require_replaceable(output, lake, examples or [])
-    found = searching.search(
-        lake,
-        [*(examples or ()), *[lake] * verdicts],
-        audio=audio,
-        top=top,
-        per=per,
-        index_only=index_only,
-        labels=label or (),
-        deployments=deployment or (),
-        min_score=min_score,
-        max_score=max_score,
-        since=since,
-        until=until,
-        timezone=timezone,
-    )
+    given = [*(examples or ()), *([lake] if verdicts else [])]
+    found = searching.search(lake, given, audio=audio, index_only=index_only, **filters_of(ctx))
     write_hits(output, found.hits)
     print(*_lines(found), f"Wrote {counted(len(found.hits), 'hit')} to {printable(shown(output))}", sep="\n")
 
 
-def _lines(found: "Found") -> Iterator[str]:
+def _lines(found: "SearchResult") -> Iterator[str]:
     import pyarrow.compute as pc
 
     yield f"Searched {counted(found.recordings, 'recording')}, {duration_text(found.audio_s)}"

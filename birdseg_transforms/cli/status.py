@@ -11,7 +11,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
 ) -> None:
     """Show what a lake covers, what failed and why, and the models that it was made with."""
-    from birdseg_transforms.cli.summaries import status_lines
+    from birdseg_transforms.cli.status_summary import status_lines
     from birdseg_transforms.lake import Lake
     from birdseg_transforms.lake.status import status_of
 

@@ -6,10 +6,10 @@ import typer
 
 from birdseg_transforms.analyser import DICTIONARY
 from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty, require_no_other_file
-from birdseg_transforms.cli.summaries import counted
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import SEGMENT_LABEL, Method
 from birdseg_transforms.storage.uris import without_secrets
+from birdseg_transforms.wording import counted
 
 
 def train_dictionary(

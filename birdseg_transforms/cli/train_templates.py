@@ -8,17 +8,16 @@ import typer
 
 from birdseg_transforms.analyser import TEMPLATE_BANK
 from birdseg_transforms.cli.options import EXAMPLES_HELP, not_empty, require_no_other_file
-from birdseg_transforms.cli.summaries import counted, printable
 from birdseg_transforms.cli.training_bar import training_bar
 from birdseg_transforms.method import Method
 from birdseg_transforms.storage.uris import without_secrets
+from birdseg_transforms.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.training import ClassReport, Training
     from birdseg_transforms.phrases.training.dataset import Origin
 
 _ENOUGH_EXAMPLES = 4
-_MAX_NAMED = 5
 
 
 def train_templates(
@@ -58,7 +57,7 @@ def train_templates(
     Console(highlight=False).print(table)
     for line in _notes(training):
         typer.echo(line)
-    classes = f"{len(training.reports):,} class{'es' * (len(training.reports) != 1)}"
+    classes = counted(len(training.reports), "class", "classes")
     typer.echo(f"Wrote {without_secrets(output)}: {classes} ({method}, {training.bank.id})")
 
 
@@ -80,13 +79,12 @@ def _notes(training: "Training") -> Iterator[str]:
         if report.examples < _ENOUGH_EXAMPLES:
             yield f"{name}: any estimate from {counted(report.examples, 'example')} is weak. Mark 4 or more."
         if report.assessment and (misfits := report.assessment.misfits):
-            yield f"{name}: {len(misfits):,} of {report.examples:,} fit badly: {_places(misfits)}"
+            yield f"{name}: {len(misfits):,} of {report.examples:,} fit badly: {_where(misfits)}"
     if unusable := training.unusable:
-        yield f"Left out {counted(len(unusable), 'label')} too short or too long for a phrase: {_places(unusable)}"
+        yield f"Left out {counted(len(unusable), 'label')} too short or too long for a phrase: {_where(unusable)}"
     if nameless := training.nameless:
-        yield f"Left out {counted(len(nameless), 'label')} with no name: {_places(nameless)}"
+        yield f"Left out {counted(len(nameless), 'label')} with no name: {_where(nameless)}"
 
 
-def _places(origins: Sequence["Origin"]) -> str:
-    named = [f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in origins[:_MAX_NAMED]]
-    return printable(", ".join(named)) + f" and {len(origins) - _MAX_NAMED:,} more" * (len(origins) > _MAX_NAMED)
+def _where(origins: Sequence["Origin"]) -> str:
+    return printable(listed([f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in origins]))

@@ -14,7 +14,8 @@ from birdseg_transforms.indexing.reading import FileReader, read_ahead
 from birdseg_transforms.lake.identity import Fingerprint
 from birdseg_transforms.lake.merging import metadata_columns
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.rows import Result, failed, file_columns, measures_of
+from birdseg_transforms.lake.rows import RecordingRows as Result
+from birdseg_transforms.lake.rows import failed, file_columns, measures_of
 from birdseg_transforms.lake.schemas import Failure, Status
 from birdseg_transforms.storage import StoredFile, Unavailable, file_name, path_of
 from birdseg_transforms.storage.containers import DamagedContainer, Member, NoRoom, container_kind, members

@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from birdseg_transforms.indexing.models import unpack
+from birdseg_transforms.indexing.balancing import MIN_BATCH_WORK, balanced_batches, work_of
+from birdseg_transforms.indexing.models import load_cached
 from birdseg_transforms.indexing.opening import Run
-from birdseg_transforms.indexing.packing import MIN_BATCH_WORK, pack, work_of
 from birdseg_transforms.indexing.pending import Task
 from birdseg_transforms.lake.journal import digest
-from birdseg_transforms.lake.rows import Result, ledger_rows
+from birdseg_transforms.lake.rows import RecordingRows, ledger_rows
 from birdseg_transforms.lake.staging import Staged, stage, staged_recordings, staged_uri
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.storage.uris import is_local, with_login
@@ -25,9 +25,9 @@ _LEAST_REMOTE_WORK = 5e8
 
 
 class Batch(NamedTuple):
-    """Batches are published in order of `place`, so those of one part or one folder have neighbouring places."""
+    """Batches are published in order of `sort_key`, so those of one part or one folder have neighbouring keys."""
 
-    place: str
+    sort_key: str
     tasks: Sequence[Task]
 
     @property
@@ -56,7 +56,7 @@ def make_batches(
         max_work = min(max_work, _MOST_SMALL_WORK, max(share / _SMALL_BATCHES, least))
     return [
         Batch(f"{ordered[numbers[0]].part or 'new'}-{pile:04}-{numbers[0]:08}", [ordered[number] for number in numbers])
-        for numbers in map(sorted, pack(weighed, workers, max_work))
+        for numbers in map(sorted, balanced_batches(weighed, workers, max_work))
     ]
 
 
@@ -69,12 +69,12 @@ def analyse_batch(run: Run, batch: Batch) -> Totals:
         return Totals.of(staged[1])
     tasks = [task for task in batch.tasks if task.models]
     wanted = {one for task in tasks for one in task.models}
-    loaded = {model.id: (model, unpack(run.files[model.id])) for model in run.lake.models if model.id in wanted}
+    loaded = {model.id: (model, load_cached(run.files[model.id])) for model in run.lake.models if model.id in wanted}
     analysers = ([loaded[one] for one in task.models] for task in tasks)
     return stage_batch(run, batch, analyse((task.file for task in tasks), analysers, run.lake.settings.channel))
 
 
-def stage_batch(run: Run, batch: Batch, found: Iterable[Sequence[Result]]) -> Totals:
+def stage_batch(run: Run, batch: Batch, found: Iterable[Sequence[RecordingRows]]) -> Totals:
     """`found` holds the recordings of each task that has models."""
     results = [
         result.with_row({"change_stamp": task.change_stamp, "indexed_at": run.lake.indexed_at})
@@ -88,4 +88,4 @@ def stage_batch(run: Run, batch: Batch, found: Iterable[Sequence[Result]]) -> To
 
 def _uri(run: Run, batch: Batch) -> str:
     attempt = digest(f"{run.lake.indexed_at} {batch.content}".encode())
-    return staged_uri(run.lake, f"{batch.place}-{attempt}", len(batch.tasks))
+    return staged_uri(run.lake, f"{batch.sort_key}-{attempt}", len(batch.tasks))

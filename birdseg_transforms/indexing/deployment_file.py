@@ -6,12 +6,13 @@ from typing import Any
 
 from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.cells import Numbers, Row, find_table, is_missing, unguarded
-from birdseg_transforms.labels.marks import LineError, quoted, shown
+from birdseg_transforms.labels.cells import NumberReader, TextRow, find_table, is_missing, unguarded
+from birdseg_transforms.labels.marks import LineError
 from birdseg_transforms.labels.workbooks import is_workbook, read_sheets
 from birdseg_transforms.lake.deployments import name_parts
 from birdseg_transforms.storage import Url, read_bytes, stat
 from birdseg_transforms.text import decode_text, one_line
+from birdseg_transforms.wording import quoted, shown
 
 MAX_BYTES = 4 << 20
 # For each column, the headings that may hold it, best first, in lower case and with letters only.
@@ -41,12 +42,12 @@ def read_deployments(url: Url) -> list[dict[str, Any]]:
         raise BirdsegError(f"{source}, {error}") from None
 
 
-def _table(texts: Iterable[str]) -> tuple[Row, list[Row]]:
+def _table(texts: Iterable[str]) -> tuple[TextRow, list[TextRow]]:
     """Of several sheets, the one whose header names most of the known columns."""
     if not (tables := [table for text in texts if (table := find_table(text, _known_columns))]):
         raise LineError(1, "no header names a column 'deployment'. It holds each deployment's name or folder")
     first, *rows = max(tables, key=lambda table: _known_columns(table.rows[0].cells)).rows
-    header = Row(first.line, list(map(one_line, first.cells)))
+    header = TextRow(first.line, list(map(one_line, first.cells)))
     is_data = (
         row for row in rows if not _NO_ENTRY.fullmatch(row.cells[0]) and list(map(one_line, row.cells)) != header.cells
     )
@@ -64,10 +65,10 @@ def _columns(titles: list[str]) -> dict[str, int]:
     return {name: columns[0] for name, columns in found.items() if columns}
 
 
-def _entries(header: Row, rows: list[Row]) -> list[dict[str, Any]]:
+def _entries(header: TextRow, rows: list[TextRow]) -> list[dict[str, Any]]:
     columns = _columns(header.cells)
     own = _own_columns(header, rows, columns.values())
-    numbers = Numbers(row.cell(columns.get(axis)) for row in rows for axis in _AXES)
+    numbers = NumberReader(row.cell(columns.get(axis)) for row in rows for axis in _AXES)
     entries: dict[tuple[str, ...], dict[str, Any]] = {}
     for row in rows:
         if any(row.cells[len(header.cells) :]):
@@ -89,7 +90,7 @@ def _entries(header: Row, rows: list[Row]) -> list[dict[str, Any]]:
     return list(entries.values())
 
 
-def _own_columns(header: Row, rows: list[Row], taken: Iterable[int]) -> dict[str, int]:
+def _own_columns(header: TextRow, rows: list[TextRow], taken: Iterable[int]) -> dict[str, int]:
     own, used = {}, {*_HEADINGS}
     for column in sorted({*range(len(header.cells))} - {*taken}):
         if header.cells[column] or (
@@ -103,7 +104,7 @@ def _own_columns(header: Row, rows: list[Row], taken: Iterable[int]) -> dict[str
     return own
 
 
-def _zone(row: Row, cell: str) -> str | None:
+def _zone(row: TextRow, cell: str) -> str | None:
     if is_missing(cell):
         return None
     if _HOURS.fullmatch(cell):  # A spreadsheet makes a number of +2.
@@ -115,7 +116,7 @@ def _zone(row: Row, cell: str) -> str | None:
         raise LineError(row.line, str(error)) from None
 
 
-def _degrees(row: Row, cell: str, axis: str, numbers: Numbers) -> float | None:
+def _degrees(row: TextRow, cell: str, axis: str, numbers: NumberReader) -> float | None:
     if is_missing(cell):
         return None
     limit, positive, negative = _AXES[axis]

@@ -36,7 +36,7 @@ def execute(run: Run, batches: Iterable[Batch], executors: Executors, workers: i
     while waiting:
         struck: list[Batch] = []
         yield from _until_broken(run, waiting, executors, workers, struck)
-        singles = [Batch(batch.place, [task]) for batch in struck for task in batch.tasks]
+        singles = [Batch(batch.sort_key, [task]) for batch in struck for task in batch.tasks]
         if len(singles) > len(struck):
             yield from execute(run, singles, executors, workers)
         else:

@@ -10,7 +10,7 @@ from typing import Any
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.executing import STARTED_SUFFIX
-from birdseg_transforms.indexing.inputs import Source, files_of
+from birdseg_transforms.indexing.inputs import InputGroup, files_of
 from birdseg_transforms.indexing.opening import Run
 from birdseg_transforms.indexing.tally import Tally
 from birdseg_transforms.lake import SCHEMAS, Lake
@@ -21,11 +21,12 @@ from birdseg_transforms.lake.publishing import publish
 from birdseg_transforms.lake.removal import remove_recordings
 from birdseg_transforms.lake.reuniting import reunite
 from birdseg_transforms.lake.staging import others_staged, read_staged, staged_uris
-from birdseg_transforms.lake.status import models_of
+from birdseg_transforms.lake.status import model_statuses
 from birdseg_transforms.lake.writing import steps_to_start, writing
 from birdseg_transforms.storage import delete, is_folder, is_local, join, list_files
 from birdseg_transforms.storage.store import UNFINISHED_SUFFIX
 from birdseg_transforms.storage.uris import local_path
+from birdseg_transforms.units import HOUR_S
 
 _WORK_PER_AUDIO_S = 96_000
 # Core-seconds for a second of audio that any model needs: decoding, the spectrogram and the network.
@@ -94,7 +95,7 @@ def _opened_folders(publisher: Publisher) -> set[str]:
     opened = set()
     for folder in (uri for outline in publisher.outlines.values() for uri in outline.folders):
         with suppress(BirdsegError):
-            inside = {file.uri for file in files_of(Source([folder]))} if is_folder(folder) else {folder}
+            inside = {file.uri for file in files_of(InputGroup([folder]))} if is_folder(folder) else {folder}
             if folder not in inside and len(publisher.parts_holding(inside)) == len(inside):
                 opened.add(folder)
     return opened
@@ -125,7 +126,7 @@ def _summary(run: Run, tally: Tally, publisher: Publisher) -> dict[str, Any]:
         "passed_over": dict(tally.passed_over.most_common()),
         "indexed": asdict(tally.indexed),
         "lake": asdict(totals),
-        "models": models_of(publisher.lake, publisher.coverage, totals),
+        "models": model_statuses(publisher.lake, publisher.coverage, totals),
         "updated": changes.updated,
         "unmatched_by_pattern": sum(outline.unmatched for outline in publisher.outlines.values()),
         "unlisted_deployments": sum(not listed.entry_of(name) for name in deployments)
@@ -142,7 +143,7 @@ def _summary(run: Run, tally: Tally, publisher: Publisher) -> dict[str, Any]:
 
 def _estimate(run: Run, tally: Tally) -> dict[str, Any]:
     def core_hours(work: int, cost: float) -> float:
-        return work / _WORK_PER_AUDIO_S * cost / 3600
+        return work / _WORK_PER_AUDIO_S * cost / HOUR_S
 
     models = [model for model in run.lake.models if tally.files_of[model.id]]
     own = {model.id: core_hours(tally.work_of[model.id], model.cost) for model in models}

@@ -29,20 +29,20 @@ from birdseg_transforms.storage import (
     path_of,
     stat,
 )
+from birdseg_transforms.storage.concurrency import concurrently
 from birdseg_transforms.storage.containers import container_kind
-from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import WEB_SCHEMES, access_url, local_path, split_member, split_scheme
 
-ENTRIES_PER_SOURCE = 1000
+ENTRIES_PER_GROUP = 1000
 _SUFFIX = re.compile(r"\.\d?[a-z]\w{0,7}")
 _MAGIC = re.compile(r"[*?[]")
 
 
 # Files, each with None if it holds audio, and else with what to count it as.
-Found = Iterable[tuple[StoredFile, str | None]]
+_Listing = Iterable[tuple[StoredFile, str | None]]
 
 
-class Source(NamedTuple):
+class InputGroup(NamedTuple):
     """A share of the listing for one worker: one input, or some entries of a manifest.
 
     One that `has_company` is not the only input of its run.
@@ -67,23 +67,23 @@ def input_urls(inputs: Url | Iterable[Url]) -> list[str]:
     return [url if _on_web(url) else access_url(url) or canonical_uri(url) for url in urls]
 
 
-def sources_of(url: str, *, as_entry: bool = False) -> Iterator[Source]:
+def input_groups(url: str, *, as_entry: bool = False) -> Iterator[InputGroup]:
     """`as_entry` treats the input itself like a line of a manifest."""
     if not _may_be_manifest(url) or not (file := _file_at(url)):
-        yield Source([url], as_entry)
+        yield InputGroup([url], as_entry)
         return
     entries = read_manifest(file, _names_audio)
-    while some := list(islice(entries, ENTRIES_PER_SOURCE)):
-        yield Source(some, from_manifest=True)
+    while some := list(islice(entries, ENTRIES_PER_GROUP)):
+        yield InputGroup(some, from_manifest=True)
 
 
-def files_of(source: Source, passed_over: Counter[str] | None = None) -> Iterator[StoredFile]:
+def files_of(group: InputGroup, passed_over: Counter[str] | None = None) -> Iterator[StoredFile]:
     """A listed recording that cannot be examined is included, so that it is reported. Other files are counted."""
     counts = Counter[str]() if passed_over is None else passed_over
-    if not source.from_manifest:
-        return chain.from_iterable(_chosen(_match(url), counts, source.has_company) for url in source.urls)
-    found = concurrently(_match_entry, source.urls, remote=not all(map(is_local, source.urls)))
-    return chain.from_iterable(_chosen(own, counts, source.has_company) for own in found)
+    if not group.from_manifest:
+        return chain.from_iterable(_chosen(_match(url), counts, group.has_company) for url in group.urls)
+    found = concurrently(_match_entry, group.urls, remote=not all(map(is_local, group.urls)))
+    return chain.from_iterable(_chosen(own, counts, group.has_company) for own in found)
 
 
 def require_recordings(urls: Sequence[str]) -> None:
@@ -92,7 +92,7 @@ def require_recordings(urls: Sequence[str]) -> None:
         if not (_file_at(url) or is_folder(url) or next(_glob(canonical_uri(url)), None)):
             raise BirdsegError(f"{canonical_uri(url)}: no such file or folder, and nothing matches it as a pattern")
     absent = None
-    for file in chain.from_iterable(files_of(source) for url in urls for source in sources_of(url)):
+    for file in chain.from_iterable(files_of(group) for url in urls for group in input_groups(url)):
         if file.version:
             return
         absent = absent or file.uri
@@ -102,7 +102,7 @@ def require_recordings(urls: Sequence[str]) -> None:
     )
 
 
-def _chosen(found: Found, passed_over: Counter[str], has_others: bool) -> Iterator[StoredFile]:
+def _chosen(found: _Listing, passed_over: Counter[str], has_others: bool) -> Iterator[StoredFile]:
     """Clips that `export` cut from the archive would count twice. They are taken only where there is nothing else."""
     clips = []
     for file, kind in found:
@@ -122,13 +122,13 @@ def _chosen(found: Found, passed_over: Counter[str], has_others: bool) -> Iterat
             yield clip
 
 
-def _match(url: str) -> Found:
+def _match(url: str) -> _Listing:
     if file := _file_at(url):
         return [(file, None if _names_audio(url) else _other_kind(file_name(url)))]
     return _in_folder(url) if is_folder(url) else _glob(canonical_uri(url))
 
 
-def _match_entry(url: str) -> Found:
+def _match_entry(url: str) -> _Listing:
     """What is not there is reported as a folder, unless it has a suffix."""
     if split_member(url):
         raise BirdsegError(f"a manifest lists {canonical_uri(url)}, which lies in a container: list the container")

@@ -37,7 +37,7 @@ _ARROW_TYPES: dict[Any, str] = {float: "float64", int: "int64", str: "string", b
 _ARROW_TYPES |= {kind | None: name for kind, name in _ARROW_TYPES.items()}
 _TABLE_NAME = re.compile("[a-z][a-z0-9_]{0,62}")
 _EMBEDDER_NAME = "notes"
-_unpacking = threading.Lock()
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -102,17 +102,17 @@ class Packed:
         return replace(self, data=read_bytes(self.stored), stored="") if self.stored else self
 
 
-def unpack(packed: Packed) -> Analyser:
-    with _unpacking:
-        return _unpacked(packed)
+def load_cached(packed: Packed) -> Analyser:
+    with _loading:
+        return _cached(packed)
 
 
 @lru_cache(maxsize=64)
-def _unpacked(packed: Packed) -> Analyser:
-    return _loaded(packed)
+def _cached(packed: Packed) -> Analyser:
+    return _load(packed)
 
 
-def _loaded(packed: Packed) -> Analyser:
+def _load(packed: Packed) -> Analyser:
     if packed.kind != CUSTOM:
         return load_analyser(packed.kind, packed.with_data().data, packed.source or "the model")
     try:
@@ -125,7 +125,7 @@ def _loaded(packed: Packed) -> Analyser:
 
 def describe(packed: Packed) -> Model:
     """Raises unless the file is whole and of its kind."""
-    analyser = _loaded(packed) if packed.is_large else unpack(packed)
+    analyser = _load(packed) if packed.is_large else load_cached(packed)
     file = ModelFile.from_bytes(packed.data, CUSTOM, packed.source) if packed.kind == CUSTOM else analyser.file
     model_id, details = file.id, dict(analyser.details)
     model = Model(

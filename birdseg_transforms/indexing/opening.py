@@ -23,6 +23,7 @@ from birdseg_transforms.lake.writing import require_own_files, steps_to_record, 
 from birdseg_transforms.method import CANDIDATE_THRESHOLD, NOTE_THRESHOLD, Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.storage import canonical_uri
+from birdseg_transforms.wording import flag_of
 
 _REMEMBERED_ROOTS = 100
 # Rows made with different values of these cannot share a table.
@@ -110,12 +111,12 @@ def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Mo
     else:
         run = _applied(job, blank, given, describer)
         settings = [getattr(run.lake.settings, name) for name in _FIXED]
-        recipe = digest(json.dumps([sorted(job.inputs), sorted(run.files), settings, job.timing]).encode())
-        if stored and stored.overwriting == recipe:
+        request = digest(json.dumps([sorted(job.inputs), sorted(run.files), settings, job.timing]).encode())
+        if stored and stored.overwriting == request:
             run = _applied(job, stored, given, describer)
         else:
-            generation = digest(f"{stored and stored.generation} {recipe}".encode())[:8]
-            lake = replace(run.lake, generation=generation, overwriting=recipe if asked.overwrite else None)
+            generation = digest(f"{stored and stored.generation} {request}".encode())[:8]
+            lake = replace(run.lake, generation=generation, overwriting=request if asked.overwrite else None)
             run = replace(run, lake=lake, overwrites=holds_rows and asked.overwrite)
     if job.inputs:
         require_recordings(job.inputs)
@@ -185,7 +186,7 @@ def _settings(job: Job, lake: Lake) -> LakeSettings:
     asked, stored = job.settings, lake.settings
     values = {name: value for name in _FIXED if (value := getattr(asked, name)) is not None}
     differences = [
-        f"--{name.replace('_', '-')} {'none' if getattr(stored, name) is None else getattr(stored, name)}, not {value}"
+        f"{flag_of(name)} {'none' if getattr(stored, name) is None else getattr(stored, name)}, not {value}"
         for name, value in values.items()
         if value != getattr(stored, name)
         and (lake.models_of(Table.PHRASES) if name == "phrase_threshold" else lake.models)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.indexing.balancing import work_of
 from birdseg_transforms.indexing.opening import Run
-from birdseg_transforms.indexing.packing import work_of
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.indexing.survey import Entry
 from birdseg_transforms.indexing.tally import Files, Tally

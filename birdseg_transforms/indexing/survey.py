@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 class Holding(NamedTuple):
     """A part, or the URI of a staged batch. A `thorough` survey reads a part even if it has not changed."""
 
-    place: Part | str
+    stored: Part | str
     thorough: bool = False
 
 
@@ -56,17 +56,17 @@ def holdings(run: Run) -> Iterator[Holding]:
 
 
 def survey(holding: Holding, run: Run) -> tuple[list[Entry], Tally]:
-    lake, place = run.lake, holding.place
-    if isinstance(place, str):
-        if not (staged := staged_recordings(lake, place)):
+    lake, stored = run.lake, holding.stored
+    if isinstance(stored, str):
+        if not (staged := staged_recordings(lake, stored)):
             return [], Tally()
         run_id, rows = staged
         # A runner that restarts a job finds here what the job had done.
         return _entries(rows, ""), Tally(indexed=Totals.of(rows) if run_id == run.job.run_id else Totals())
-    ledger, state = read_ledger(lake, place), _state(place)
-    if (state in lake.checked and ledger.digests is not None and not holding.thorough) or is_intact(place, ledger):
-        return _entries(ledger.recordings, place.name), Tally(checked=(state,))
-    return _entries(_salvaged(lake, place), place.name), Tally(suspects=(place.name,))
+    ledger, state = read_ledger(lake, stored), _state(stored)
+    if (state in lake.checked and ledger.digests is not None and not holding.thorough) or is_intact(stored, ledger):
+        return _entries(ledger.recordings, stored.name), Tally(checked=(state,))
+    return _entries(_salvaged(lake, stored), stored.name), Tally(suspects=(stored.name,))
 
 
 def _salvaged(lake: Lake, part: Part) -> pa.Table:

@@ -30,7 +30,7 @@ class Files(Summable):
 
 @dataclass(frozen=True)
 class Tally(Summable):
-    """`work`, and by model `files_of` and `work_of`, are what is pending. See `packing` for the unit.
+    """`work`, and by model `files_of` and `work_of`, are what is pending. See `balancing.py` for the unit.
 
     `deployments` are the run's, if it gives them a zone. `checked` are the intact parts, and `suspects` the others.
     """

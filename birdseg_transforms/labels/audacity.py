@@ -3,7 +3,7 @@
 import re
 
 from birdseg_transforms.labels.birdnet import common_name
-from birdseg_transforms.labels.cells import Numbers, Row, find_table, unguarded
+from birdseg_transforms.labels.cells import NumberReader, TextRow, find_table, unguarded
 from birdseg_transforms.labels.marks import LineError, Mark, checked_label
 from birdseg_transforms.text import DELIMITERS, is_total
 
@@ -25,12 +25,12 @@ def _begins_with_times(cells: list[str], delimiter: str) -> bool:
     """Between tabs one time is enough, so that a slip in the other is named."""
     if len(cells := cells[:2]) < 2:
         return False
-    times = [time for time in map(Numbers(cells).parse, cells) if time is not None]
+    times = [time for time in map(NumberReader(cells).parse, cells) if time is not None]
     return len(times) >= (1 if delimiter == "\t" else 2)
 
 
-def _marks(rows: list[Row], delimiter: str) -> list[Mark]:
-    numbers = Numbers(row.cell(1) for row in rows)
+def _marks(rows: list[TextRow], delimiter: str) -> list[Mark]:
+    numbers = NumberReader(row.cell(1) for row in rows)
     marks: list[Mark] = []
     for row in rows:
         if row.cell(0) != BAND_LINE_START:
@@ -46,7 +46,7 @@ def _marks(rows: list[Row], delimiter: str) -> list[Mark]:
     return marks
 
 
-def _name_and_score(row: Row, delimiter: str, numbers: Numbers) -> tuple[str, float | None]:
+def _name_and_score(row: TextRow, delimiter: str, numbers: NumberReader) -> tuple[str, float | None]:
     """BirdNET writes its confidence in a cell after the name."""
     cells = list(filter(None, row.cells[2:]))
     score = numbers.parse(cells[-1]) if any(row.cells[3:]) else None

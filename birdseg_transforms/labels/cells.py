@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from birdseg_transforms.labels.marks import LineError, quoted
+from birdseg_transforms.labels.marks import LineError
 from birdseg_transforms.text import splittings
+from birdseg_transforms.units import HOUR_S
+from birdseg_transforms.wording import quoted
 
 _MAX_TITLE_LINES = 50
 # A spreadsheet takes a cell that starts like this for a formula, unless an apostrophe comes first.
@@ -25,7 +27,7 @@ _MARKDOWN_FENCE = "```"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -33,15 +35,15 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """`rows` begin with the line that was recognised. `titles` are the lines above it."""
 
     delimiter: str
     titles: list[str]
-    rows: list[Row]
+    rows: list[TextRow]
 
 
-def find_table(text: str, rank: Callable[[list[str], str], int]) -> Table | None:
+def find_table(text: str, rank: Callable[[list[str], str], int]) -> TextTable | None:
     """From the first line near the top whose cells and delimiter rank highest. None if all rank 0."""
     lines = text.split("\n", _MAX_TITLE_LINES)
     ranks = {
@@ -52,10 +54,10 @@ def find_table(text: str, rank: Callable[[list[str], str], int]) -> Table | None
     index, delimiter = max(ranks, key=lambda start: (ranks[start], -start[0]))
     if not ranks[index, delimiter]:
         return None
-    return Table(delimiter, lines[:index], _rows("\n".join(lines[index:]), delimiter, index + 1))
+    return TextTable(delimiter, lines[:index], _rows("\n".join(lines[index:]), delimiter, index + 1))
 
 
-def _rows(text: str, delimiter: str, first_line: int) -> list[Row]:
+def _rows(text: str, delimiter: str, first_line: int) -> list[TextRow]:
     """The rows that hold anything, with their cells stripped."""
     try:
         return _split_rows(text, delimiter, first_line, quoting=True)
@@ -66,7 +68,7 @@ def _rows(text: str, delimiter: str, first_line: int) -> list[Row]:
         return _split_rows(text, delimiter, first_line, quoting=False)
 
 
-def _split_rows(text: str, delimiter: str, first_line: int, *, quoting: bool) -> list[Row]:
+def _split_rows(text: str, delimiter: str, first_line: int, *, quoting: bool) -> list[TextRow]:
     reader = csv.reader(
         io.StringIO(text),
         delimiter=delimiter,
@@ -80,7 +82,7 @@ def _split_rows(text: str, delimiter: str, first_line: int, *, quoting: bool) ->
             if first_line + reader.line_num > line + 1 and any("\t" in cell for cell in cells):
                 raise csv.Error("it swallows the next rows")
             if any(stripped := [cell.strip() for cell in cells]) and stripped != [_MARKDOWN_FENCE]:
-                rows.append(Row(line, stripped))
+                rows.append(TextRow(line, stripped))
             line = first_line + reader.line_num
     except csv.Error as error:
         raise LineError(line, f"a quotation mark is not closed, or a cell is too long ({error})") from error
@@ -95,7 +97,7 @@ def unguarded(cell: str) -> str:
     return cell[1:] if _GUARDED_FORMULA.match(cell) else cell
 
 
-class Numbers:
+class NumberReader:
     """Reads the numbers of one file. Its times, which nearly always have decimals, tell its decimal mark."""
 
     def __init__(self, times: Iterable[str]) -> None:
@@ -109,16 +111,16 @@ class Numbers:
                 cell = cell.replace("." if self._decimal_mark == "," else ",", "")
             cell = cell.replace(",", ".")
             if clock := _CLOCK.fullmatch(cell):
-                return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
+                return int(clock[1] or 0) * HOUR_S + int(clock[2]) * 60 + float(clock[3])
             if not _NUMBER.fullmatch(cell):
                 return None
         return number if math.isfinite(number := float(cell)) else None
 
-    def required(self, row: Row, column: int, what: str) -> float:
+    def required(self, row: TextRow, column: int, what: str) -> float:
         cell = row.cell(column)
         if (number := self.parse(cell)) is None:
             raise LineError(row.line, f"the {what} is {quoted(cell)}, not a number" if cell else f"there is no {what}")
         return number
 
-    def optional(self, row: Row, column: int | None, what: str) -> float | None:
+    def optional(self, row: TextRow, column: int | None, what: str) -> float | None:
         return None if column is None or is_missing(row.cell(column)) else self.required(row, column, what)

@@ -7,12 +7,13 @@ from functools import cache
 from birdseg_transforms import storage
 from birdseg_transforms.audio.formats import is_litter, is_recording
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.catalogue import Catalogue
-from birdseg_transforms.labels.marks import LabelFile, shown
-from birdseg_transforms.labels.matching import Placed
+from birdseg_transforms.labels.marks import LabelFile
+from birdseg_transforms.labels.matching import FileMark
+from birdseg_transforms.labels.recording_names import RecordingNames
 from birdseg_transforms.storage import Url
 from birdseg_transforms.storage.containers import container_kind
 from birdseg_transforms.storage.uris import container_of, split_member, unchained
+from birdseg_transforms.wording import shown
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +39,13 @@ class Listings:
 
 class AudioFinder:
     def __init__(self, label_urls: list[Url], audio_url: Url | None, indexed: Collection[str]) -> None:
-        self._indexed, self._lake = indexed, Catalogue(indexed)
+        self._indexed, self._lake = indexed, RecordingNames(indexed)
         self._audio_uri = storage.canonical_uri(audio_url) if audio_url else None
         self._label_folders = [storage.canonical_uri(url) for url in label_urls if storage.is_folder(url)]
         self._stored = stored = Listings()
-        self._catalogue = cache(lambda folder, packed: Catalogue(stored.recordings(folder, packed=packed), chosen=True))
+        self._names_in = cache(
+            lambda folder, packed: RecordingNames(stored.recordings(folder, packed=packed), chosen=True)
+        )
         audio = self._audio_uri
         if audio and not audio.startswith("http") and not storage.exists(container_of(audio)):
             raise BirdsegError(f"there is no folder {shown(audio)}")
@@ -60,7 +63,7 @@ class AudioFinder:
         """Looks into the folder's containers too, which is slow."""
         if file.is_lake and not self._audio_uri:
             return None
-        return self._catalogue(self._folder_for(file), True).find(name, file)
+        return self._names_in(self._folder_for(file), True).find(name, file)
 
     def _find_loose(self, name: str, file: LabelFile) -> str | None:
         folder = self._folder_for(file)
@@ -72,9 +75,9 @@ class AudioFinder:
             for guess in [likeliest] if is_recording(name) else _web_guesses(likeliest):
                 if self._stored.has(guess):
                     return storage.canonical_uri(guess)
-        return self._catalogue(folder, False).find(name, file)
+        return self._names_in(folder, False).find(name, file)
 
-    def recordings_around(self, placed: Mapping[str, list[Placed]]) -> list[str]:
+    def recordings_around(self, placed: Mapping[str, list[FileMark]]) -> list[str]:
         """All the recordings of the folders and containers in which labels, other than verdicts, found these."""
         files = {(uri, file.uri): file for uri, marks in placed.items() for file, mark in marks if not mark.verdict}
         searched = {(uri, self._folder_for(file)) for (uri, _), file in files.items()}

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from birdseg_transforms import storage
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, Mark, checked_label, shown
+from birdseg_transforms.labels.marks import LabelFile, Mark, checked_label
 from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.storage import Url
 from birdseg_transforms.verdict import Review, Verdict
+from birdseg_transforms.wording import shown
 
 # Looking for this folder spares plain label files the import of the lake's code.
 LAKE_FOLDER = "_birdseg"

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.storage import canonical_uri
-from birdseg_transforms.storage.uris import without_secrets
 from birdseg_transforms.text import one_line
 from birdseg_transforms.verdict import Review, Verdict
-
-_SHOWN_LENGTH = 60
+from birdseg_transforms.wording import quoted, shown
 
 
 class Mark(NamedTuple):
@@ -37,7 +34,7 @@ class LabelFile:
     def folder(self) -> str:
         return self.uri.rpartition("/")[0]
 
-    def place(self, mark: Mark) -> str:
+    def location(self, mark: Mark) -> str:
         return f"{source_of(self.uri, self.sheet)}, {'verdict' if self.is_lake else 'line'} {mark.line}"
 
 
@@ -68,15 +65,5 @@ def checked_label(
     return Label(start_s, end_s, one_line(name), low_hz, high_hz, wrong)
 
 
-def quoted(text: str) -> str:
-    """A user's text, short and harmless enough for a message."""
-    text = without_secrets(text)
-    return repr(text if len(text) <= _SHOWN_LENGTH else f"...{text[-_SHOWN_LENGTH:]}")
-
-
 def source_of(uri: str, sheet: str | None) -> str:
     return f"{shown(uri)}, sheet {quoted(sheet)}" if sheet else shown(uri)
-
-
-def shown(url: str) -> str:
-    return one_line(canonical_uri(url).removeprefix("file://"))

@@ -9,18 +9,16 @@ from typing import NamedTuple
 from birdseg_transforms import storage
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.catalogue import (
-    Catalogue,
+from birdseg_transforms.labels.marks import LabelFile, Mark
+from birdseg_transforms.labels.overruling import settled_labels
+from birdseg_transforms.labels.recording_names import (
     OtherRecording,
     base_name,
     folders_of,
     name_key,
     stated_folders,
 )
-from birdseg_transforms.labels.marks import LabelFile, Mark, quoted
-from birdseg_transforms.labels.overruling import settled_labels
-
-__all__ = ["Catalogue", "Placed", "assign", "checked_labels", "name_key", "wanted_keys"]
+from birdseg_transforms.wording import quoted
 
 # Annotation tools and decoders disagree a little on where an MP3 ends.
 MAX_OVERHANG_S = 1.0
@@ -32,7 +30,7 @@ _log = logging.getLogger(__name__)
 Find = Callable[[str, LabelFile], str | None]
 
 
-class Placed(NamedTuple):
+class FileMark(NamedTuple):
     file: LabelFile
     mark: Mark
 
@@ -58,7 +56,7 @@ def wanted_keys(files: Iterable[LabelFile]) -> set[str]:
 
 def assign(
     files: Iterable[LabelFile], find: Find, where: str, last_resort: Find = lambda name, file: None
-) -> dict[str, list[Placed]]:
+) -> dict[str, list[FileMark]]:
     """The marks of each recording, by URI. `where` ends the message about a missing one."""
     matches: list[_Match] = []
     missing: list[str] = []
@@ -75,24 +73,24 @@ def assign(
             if uri:
                 matches.append(_Match(uri, tuple(stated_folders(audio or "", file)), file, marks))
             elif marks:
-                missing.append(f"{file.place(marks[0])}: {cause}")
+                missing.append(f"{file.location(marks[0])}: {cause}")
     # If labels/south/ holds the labels of some other folder south, then labels/north/ is for a folder north.
     by_site = {one.folders[:-1] for one in matches if one.names_site and one.folders != tuple(folders_of(one.uri))}
-    placed: dict[str, list[Placed]] = {}
+    placed: dict[str, list[FileMark]] = {}
     for match in matches:
         if match.folders[:-1] not in by_site or match.folders[-1] in folders_of(match.uri):
-            placed.setdefault(match.uri, []).extend(Placed(match.file, mark) for mark in match.marks)
+            placed.setdefault(match.uri, []).extend(FileMark(match.file, mark) for mark in match.marks)
         elif match.marks:
             name = quoted(f"{match.folders[-1]}/{storage.file_name(match.uri)}")
-            missing.append(f"{match.file.place(match.marks[0])}: {name} is not {where}")
+            missing.append(f"{match.file.location(match.marks[0])}: {name} is not {where}")
     _refuse(missing)
     return placed
 
 
-def checked_labels(placed: dict[str, list[Placed]], durations_s: dict[str, float]) -> dict[str, tuple[Label, ...]]:
+def checked_labels(placed: dict[str, list[FileMark]], durations_s: dict[str, float]) -> dict[str, tuple[Label, ...]]:
     """Each recording's labels in order of time, without points and without what verdicts overrule."""
     outside = [
-        f"{file.place(mark)}: the label from {mark.label.start_s:g} to {mark.label.end_s:g} s "
+        f"{file.location(mark)}: the label from {mark.label.start_s:g} to {mark.label.end_s:g} s "
         f"lies outside {quoted(storage.file_name(uri))}, which lasts {durations_s[uri]:.2f} s"
         for uri, marks in placed.items()
         for file, mark in marks
@@ -100,8 +98,8 @@ def checked_labels(placed: dict[str, list[Placed]], durations_s: dict[str, float
     ]
     _refuse(outside)
     if points := [each for marks in placed.values() for each in marks if _is_point(each.mark.label)]:
-        place = points[0].file.place(points[0].mark)
-        _log.warning("%s: a point has no length and is left out%s", place, _others(len(points) - 1))
+        location = points[0].file.location(points[0].mark)
+        _log.warning("%s: a point has no length and is left out%s", location, _others(len(points) - 1))
     return {uri: settled_labels([mark for _, mark in own if not _is_point(mark.label)]) for uri, own in placed.items()}
 
 

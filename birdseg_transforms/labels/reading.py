@@ -10,12 +10,13 @@ from birdseg_transforms.audio.formats import is_litter, suffix
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.audacity import read_audacity
 from birdseg_transforms.labels.lakes import LAKE_FOLDER, may_be_lake, read_lake, without_empty_lakes
-from birdseg_transforms.labels.marks import LabelFile, LineError, Mark, shown, source_of
+from birdseg_transforms.labels.marks import LabelFile, LineError, Mark, source_of
 from birdseg_transforms.labels.tables import read_table
 from birdseg_transforms.labels.textgrid import read_textgrid
 from birdseg_transforms.labels.workbooks import WORKBOOK_SUFFIXES, is_workbook, read_sheets
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import NotTextError, decode_text
+from birdseg_transforms.wording import shown
 
 MAX_LABEL_FILE_BYTES = 100_000_000
 _SUFFIXES = (".csv", ".tsv", ".txt", ".textgrid", *WORKBOOK_SUFFIXES)

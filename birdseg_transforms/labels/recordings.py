@@ -12,17 +12,18 @@ from birdseg_transforms.audio.decoding import UnreadableAudio
 from birdseg_transforms.audio.formats import is_recording
 from birdseg_transforms.audio.labelled import LabelledRecording
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.catalogue import OtherRecording
 from birdseg_transforms.labels.clips import as_example, class_of_file, clips_below
 from birdseg_transforms.labels.finding import AudioFinder, Listings
 from birdseg_transforms.labels.lakes import without_empty_lakes
-from birdseg_transforms.labels.marks import LabelFile, shown
+from birdseg_transforms.labels.marks import LabelFile
 from birdseg_transforms.labels.matching import assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import NoLabelFileError, label_files_at
+from birdseg_transforms.labels.recording_names import OtherRecording
 from birdseg_transforms.labels.stored_audio import StoredAudio
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.storage import Url
-from birdseg_transforms.storage.readers import concurrently
+from birdseg_transforms.storage.concurrency import concurrently
+from birdseg_transforms.wording import shown
 
 EXCERPT_BLOCK_BYTES = 1 << 20
 

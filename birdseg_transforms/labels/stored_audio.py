@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from birdseg_transforms import storage
 from birdseg_transforms.audio.decoding import Audio, UnreadableAudio, open_audio
 from birdseg_transforms.audio.sound import Sound
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.storage.uris import container_of
+from birdseg_transforms.wording import shown
 
 
 class StoredAudio:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from birdseg_transforms.labels.birdnet import NOTHING_FOUND, common_name
-from birdseg_transforms.labels.cells import Numbers, Row, find_table, unguarded
-from birdseg_transforms.labels.judgements import judged_at_in, review_in, verdict_in
-from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
+from birdseg_transforms.labels.cells import NumberReader, TextRow, find_table, unguarded
+from birdseg_transforms.labels.marks import LineError, Mark, checked_label
+from birdseg_transforms.labels.verdict_cells import judged_at_in, review_in, verdict_in
 from birdseg_transforms.text import is_total, one_line
 from birdseg_transforms.verdict import Verdict
+from birdseg_transforms.wording import quoted
 
 # Raven rounds `File Offset (s)` to four decimals.
 _OFFSET_ROUNDING_S = 1e-4
@@ -70,7 +71,7 @@ def read_table(text: str, source: str) -> list[Mark] | None:
     return _marks(header, [row for row in table.rows[1:] if _is_data(row, header, needed)], *times, source)
 
 
-def _is_data(row: Row, header: _Header, needed: list[int]) -> bool:
+def _is_data(row: TextRow, header: _Header, needed: list[int]) -> bool:
     """Tables that were pasted together repeat their header. A row that names a recording may be labelled `total`."""
     start, _, *file = map(row.cell, needed)
     is_comment = row.cells[0].startswith("#") and not start[:1].isdigit()
@@ -79,8 +80,8 @@ def _is_data(row: Row, header: _Header, needed: list[int]) -> bool:
     return not is_comment and not is_sum and one_line(start) != header.titles[needed[0]]
 
 
-def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) -> list[Mark]:
-    numbers = Numbers(row.cell(column) for row in rows for column in (start, end))
+def _marks(header: _Header, rows: list[TextRow], start: int, end: int, source: str) -> list[Mark]:
+    numbers = NumberReader(row.cell(column) for row in rows for column in (start, end))
     low, high, offset, score = map(header.column, ("low", "high", "file_offset", "score"))
     judged, judged_at, review = map(header.column, ("verdict", "judged_at", "review"))
     file = _filled_column(header, "file", rows)
@@ -118,11 +119,11 @@ def _marks(header: _Header, rows: list[Row], start: int, end: int, source: str) 
     return marks
 
 
-def _filled_column(header: _Header, field: str, rows: list[Row]) -> int | None:
+def _filled_column(header: _Header, field: str, rows: list[TextRow]) -> int | None:
     return next((column for column in header.columns(field) if any(row.cell(column) for row in rows)), None)
 
 
-def _name_columns(header: _Header, rows: list[Row], numbers: Numbers, source: str) -> list[int | None]:
+def _name_columns(header: _Header, rows: list[TextRow], numbers: NumberReader, source: str) -> list[int | None]:
     """A row's label is in the first of these that it fills: Kaleidoscope's MANUAL ID corrects what was found."""
     manual = [column for column in header.columns("identification") if header.keys[column] == "manualid"]
     if found := list(header.columns("identification")):
@@ -130,7 +131,7 @@ def _name_columns(header: _Header, rows: list[Row], numbers: Numbers, source: st
     return [_label_column(header, rows, numbers, source)]
 
 
-def _label_column(header: _Header, rows: list[Row], numbers: Numbers, source: str) -> int | None:
+def _label_column(header: _Header, rows: list[TextRow], numbers: NumberReader, source: str) -> int | None:
     """A column with a usual name, or else the one that is neither a measurement nor a note."""
     if (usual := _filled_column(header, "label", rows)) is not None:
         return usual

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from birdseg_transforms.labels.marks import LineError, Mark, checked_label, quoted
+from birdseg_transforms.labels.marks import LineError, Mark, checked_label
+from birdseg_transforms.wording import quoted
 
 _TOKEN = re.compile(
     r'"(?P<text>(?:[^"]|"")*+)"|![^\n]*|(?<![^\s=])(?P<number>[-+]?(?:\d+\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?)(?!\S)'

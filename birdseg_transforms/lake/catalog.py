@@ -9,14 +9,13 @@ from datetime import datetime
 from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser, load_analyser
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import journal, parquet
+from birdseg_transforms.lake.arrow import indices_in, rows_where
 from birdseg_transforms.lake.format1 import upgraded_record
 from birdseg_transforms.lake.layout import (
     CATALOG,
@@ -30,11 +29,12 @@ from birdseg_transforms.lake.layout import (
     read_if_there,
     time_in_name,
 )
-from birdseg_transforms.lake.models import Model, some_of
+from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.schemas import COUNT_COLUMNS, SCHEMAS, WHOLE_TABLES, Status, Table, detection_schema
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import Url, canonical_uri, join, read_bytes
 from birdseg_transforms.storage.uris import with_login
+from birdseg_transforms.wording import some_of
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.bank import TemplateBank
@@ -278,20 +278,8 @@ class Lake:
                 file = parquet.open_file(data, [one.name for one in schema if pa.types.is_dictionary(one.type)])
                 for group in compress(range(file.num_row_groups), groups or repeat(True)):
                     rows = parquet.read(file, schema, group)
-                    rows = rows_where(rows, places_in(rows["recording_id"], ids) >= 0)
+                    rows = rows_where(rows, indices_in(rows["recording_id"], ids) >= 0)
                     yield self.with_format_1_models(rows, table) if part.is_format_1 else rows
         except parquet.DAMAGE as error:
             uri = join(self.uri, part_path(folder, part.name))
             raise BirdsegError(f"{uri} is damaged or missing: `birdseg index --verify` repairs it") from error
-
-
-def places_in(recording_ids: pa.ChunkedArray, known: pa.Array) -> NDArray[np.intp]:
-    """The place of each among the `known` ones, or -1."""
-    encoded = recording_ids.combine_chunks().dictionary_encode()
-    places = np.array(pc.index_in(encoded.dictionary, known).fill_null(-1), np.intp)
-    return np.asarray(places[encoded.indices.to_numpy()])
-
-
-def rows_where(rows: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
-    """Arrow's filter copies every row even if it keeps them all."""
-    return rows if wanted.all() else rows.filter(wanted)

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage import Missing, StoredFile, Unavailable, file_name, is_local, open_stored, stat
+from birdseg_transforms.storage.concurrency import concurrently
 from birdseg_transforms.storage.credentials import HASH_FIELD
-from birdseg_transforms.storage.readers import concurrently
 from birdseg_transforms.storage.uris import shared_tail, split_member
 
 _END_BYTES = 8 << 10

@@ -36,14 +36,12 @@ class Journal:
             steps = [(path, packed.getvalue()), *steps, (path, None)]
         self._apply(steps)
 
-    def finish(self) -> bool:
-        """Complete a change that was interrupted. Returns whether there was one."""
-        journals = list(_stored(self.lake_uri))
-        for path, data, steps in journals:
+    def finish(self) -> None:
+        """Complete a change that was interrupted."""
+        for path, data, steps in list(_stored(self.lake_uri)):
             if not steps:
                 set_aside(self.lake_uri, path, data)
             self._apply([*steps, (path, None)])
-        return bool(journals)
 
     def _apply(self, steps: Sequence[Step]) -> None:
         for path, data in steps:

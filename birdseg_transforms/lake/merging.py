@@ -8,14 +8,14 @@ from birdseg_transforms.audio.metadata import Metadata, read_metadata
 from birdseg_transforms.lake.identity import audio_of, content_of
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.placement import MOVED_FROM, Timing, clock_columns
-from birdseg_transforms.lake.rows import Result, Row
+from birdseg_transforms.lake.rows import RecordingRows, Row
 from birdseg_transforms.lake.staging import Move
 from birdseg_transforms.storage import path_of
 
 # A move, or all the recordings of one stored file.
-Edit = Move | Sequence[Result]
+Edit = Move | Sequence[RecordingRows]
 # By URI.
-Recordings = dict[str, Result]
+Recordings = dict[str, RecordingRows]
 
 # What a recording keeps when its file changes.
 LASTING = ("recording_id", *Timing._fields)
@@ -31,9 +31,9 @@ class Merger:
     models: Mapping[str, Model]
     new_id: Callable[[str], str]
     kept: list[str] = field(default_factory=list)
-    displaced: list[Result] = field(default_factory=list)
+    displaced: list[RecordingRows] = field(default_factory=list)
 
-    def merge(self, results: Sequence[Result], edits: Iterable[Edit]) -> list[Result]:
+    def merge(self, results: Sequence[RecordingRows], edits: Iterable[Edit]) -> list[RecordingRows]:
         sources: dict[str, Recordings] = defaultdict(dict)
         for result in results:
             sources[result.source][result.row["uri"]] = result
@@ -50,7 +50,7 @@ class Merger:
         ]
         return merged
 
-    def _with_own_ids(self, before: Sequence[Result], after: list[Result]) -> list[Result]:
+    def _with_own_ids(self, before: Sequence[RecordingRows], after: list[RecordingRows]) -> list[RecordingRows]:
         """Where files have taken one another's names, an id follows the audio and not the name."""
         old, new = ({one.row["recording_id"]: audio_of(one.row) for one in results} for results in (before, after))
         owners = {audio: one for one, audio in old.items() if audio and new.get(one) != audio}
@@ -61,7 +61,7 @@ class Merger:
                 after[number] = result.with_row({"recording_id": heirs.get(one) or self.new_id(result.row["uri"])})
         return after
 
-    def _merged(self, old: Recordings, new: Sequence[Result]) -> Recordings:
+    def _merged(self, old: Recordings, new: Sequence[RecordingRows]) -> Recordings:
         good = {uri: result for uri, result in old.items() if result.readable}
         unchanged = {uri for uri, result in good.items() if _content(result) == _content(new[0])}
         if not unchanged and any(result.row["indexed_at"] > new[0].row["indexed_at"] for result in good.values()):
@@ -83,15 +83,15 @@ class Merger:
                 merged[uri] = result.with_row({"recording_id": self.new_id(uri)})
         return merged
 
-    def _joined(self, old: Result, new: Result) -> Result:
+    def _joined(self, old: RecordingRows, new: RecordingRows) -> RecordingRows:
         """The same audio, seen by more models."""
         renewed = {label for one in new.found for label in self.models[one].labels}
         unheard = {*(old.row["unheard_labels"] or ())} - renewed | {*(new.row["unheard_labels"] or ())}
         seen = {name: new.row[name] for name in ("change_stamp", "member_fingerprint")}
-        return Result({**old.row, **seen, "unheard_labels": sorted(unheard) or None}, {**old.found, **new.found})
+        return RecordingRows({**old.row, **seen, "unheard_labels": sorted(unheard) or None}, {**old.found, **new.found})
 
 
-def without_outgoing_models(result: Result, models: Mapping[str, Model]) -> Result:
+def without_outgoing_models(result: RecordingRows, models: Mapping[str, Model]) -> RecordingRows:
     """Without the rows of a model that was removed, or whose successor has analysed the recording."""
     row, found = result
     staying = [one for one in found if not models[one].removed and found.keys().isdisjoint(models[one].replaced_by)]
@@ -99,14 +99,14 @@ def without_outgoing_models(result: Result, models: Mapping[str, Model]) -> Resu
         return result
     labels = {label for one in staying for label in models[one].labels}
     unheard = [label for label in row["unheard_labels"] or () if label in labels]
-    return Result({**row, "unheard_labels": unheard or None}, {one: found[one] for one in staying})
+    return RecordingRows({**row, "unheard_labels": unheard or None}, {one: found[one] for one in staying})
 
 
-def _cause(failure: Result) -> str:
+def _cause(failure: RecordingRows) -> str:
     return f"{failure.row['uri']}: {failure.row['problem']}"
 
 
-def _content(result: Result) -> tuple[str, str]:
+def _content(result: RecordingRows) -> tuple[str, str]:
     return result.row["source_version"], content_of(result.row["fingerprint"])
 
 
@@ -116,7 +116,7 @@ def _may_move(move: Move, sources: Mapping[str, Recordings]) -> bool:
     return contents == {content_of(move.fingerprint)} and (move.uri == move.old or not sources.get(move.uri))
 
 
-def _moved(result: Result, move: Move) -> Result:
+def _moved(result: RecordingRows, move: Move) -> RecordingRows:
     """What the old path said of the recording, the new path says now, if it says anything."""
     uri = result.row["uri"].removesuffix(move.old) + move.uri
     columns: Row = {

@@ -6,7 +6,7 @@ from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.lake.outline import PART_WEIGHT, weight_of
 from birdseg_transforms.lake.parts import Contents, read_ledger, steps_to_write
 from birdseg_transforms.lake.publisher import Publisher
-from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.rows import RecordingRows
 from birdseg_transforms.lake.writing import steps_to_clear
 from birdseg_transforms.storage.uris import container_of
 
@@ -19,7 +19,7 @@ def migrate(publisher: Publisher) -> None:
         publisher.journal.commit([*steps_to_clear(empty[:-1], batches), *steps])
 
 
-def _in_groups(publisher: Publisher) -> Iterator[tuple[Sequence[Part], list[Result]]]:
+def _in_groups(publisher: Publisher) -> Iterator[tuple[Sequence[Part], list[RecordingRows]]]:
     """Oldest first. Where a crash of release 0.1 left a file in two batches, the later one counts."""
     latest = {
         hash(container_of(uri)): batch.name
@@ -27,7 +27,7 @@ def _in_groups(publisher: Publisher) -> Iterator[tuple[Sequence[Part], list[Resu
         for uri in read_ledger(publisher.lake, batch).recordings["uri"].to_pylist()
     }
     batches: list[Part] = []
-    results: list[Result] = []
+    results: list[RecordingRows] = []
     weight = 0
     for batch in publisher.batches_of_format_1:
         own = [result for result in publisher.read(batch).results if latest[hash(result.source)] == batch.name]

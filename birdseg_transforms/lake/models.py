@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from birdseg_transforms.errors import BirdsegError
-
-_NAMED_CLASSES = 5
+from birdseg_transforms.wording import some_of
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,6 @@ class Model:
 
     def __str__(self) -> str:
         return f"{self.name!r} ({'; '.join(filter(None, [self.id, some_of(self.labels)]))})"
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED_CLASSES:,} more" if len(names) > _NAMED_CLASSES else ""
-    return ", ".join(map(repr, names[:_NAMED_CLASSES])) + more
 
 
 def admit(stored: Sequence[Model], given: Sequence[Model], *, may_replace: bool) -> tuple[Model, ...]:

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.audio.names import may_hold_time
+from birdseg_transforms.lake.arrow import value_counts
 from birdseg_transforms.lake.identity import is_blank
 from birdseg_transforms.lake.parts import Ledger
 from birdseg_transforms.lake.placement import FIRST_SET_TIME, Timing, deployment_of, pattern_match
-from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.rows import RecordingRows
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.storage.uris import container_of, path_of
 
@@ -75,13 +76,13 @@ class Outline:
         )
 
 
-def weight_of(results: Iterable[Result]) -> int:
+def weight_of(results: Iterable[RecordingRows]) -> int:
     return sum(_RECORDING_WEIGHT + sum(map(_weight_of_rows, result.found.values())) for result in results)
 
 
-def in_portions(results: Sequence[Result]) -> Iterator[list[Result]]:
+def in_portions(results: Sequence[RecordingRows]) -> Iterator[list[RecordingRows]]:
     """A part's worth at a time, in order of URI, which keeps a site together. A container stays whole."""
-    portion, weight = list[Result](), 0
+    portion, weight = list[RecordingRows](), 0
     for source in by_source(results):
         if weight >= PART_WEIGHT:
             yield portion
@@ -91,7 +92,7 @@ def in_portions(results: Sequence[Result]) -> Iterator[list[Result]]:
     yield portion
 
 
-def by_source(results: Sequence[Result]) -> list[list[Result]]:
+def by_source(results: Sequence[RecordingRows]) -> list[list[RecordingRows]]:
     return [list(own) for _, own in groupby(sorted(results, key=attrgetter("source")), attrgetter("source"))]
 
 
@@ -115,11 +116,10 @@ def is_member(recordings: pa.Table) -> pa.ChunkedArray:
 
 
 def model_counts(recordings: pa.Table | pa.RecordBatch) -> Counter[str]:
-    counts = pc.value_counts(pc.list_flatten(recordings["models"])).to_pylist()
-    return Counter({one["values"]: one["counts"] for one in counts})
+    return value_counts(pc.list_flatten(recordings["models"]))
 
 
-def places_of(values: Iterable[str], hashed: Mapping[str, pa.Array]) -> dict[str, str]:
+def parts_of(values: Iterable[str], hashed: Mapping[str, pa.Array]) -> dict[str, str]:
     """The part that holds each of the values, if any does."""
     wanted = {hash(value): value for value in values}
     held = pc.is_in(pa.chunked_array(list(hashed.values()), pa.int64()), pa.array(list(wanted), pa.int64()))

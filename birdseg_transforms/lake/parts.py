@@ -16,7 +16,7 @@ from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.journal import Step, digest
 from birdseg_transforms.lake.layout import LEDGERS, Part, part_path
-from birdseg_transforms.lake.rows import INHERITED, Result, Row, detection_rows, ledger_rows
+from birdseg_transforms.lake.rows import INHERITED, RecordingRows, Row, detection_rows, ledger_rows
 from birdseg_transforms.lake.schemas import SCHEMAS, Table, count_column, ledger_schema
 
 _FOOTER_KEY = "birdseg.part"
@@ -37,7 +37,7 @@ class Ledger(NamedTuple):
 class Contents(NamedTuple):
     """`files` and `damaged` go by folder. A recording has lost the models whose rows are not all there."""
 
-    results: list[Result]
+    results: list[RecordingRows]
     files: Mapping[str, bytes | None]
     damaged: Sequence[str] = ()
 
@@ -75,10 +75,12 @@ def read_part(lake: Lake, part: Part) -> Contents:
             own.pop(bank.id, None)
         elif bank.id in own and len(weak[bank.id]):
             own[bank.id] = pa.concat_tables([own[bank.id], weak[bank.id]])
-    return Contents(list(map(Result, rows, found)), files, () if lake.is_discarded(part) else sorted(damaged))
+    return Contents(list(map(RecordingRows, rows, found)), files, () if lake.is_discarded(part) else sorted(damaged))
 
 
-def steps_to_write(lake: Lake, name: str, before: Contents, results: Sequence[Result]) -> tuple[list[Step], Ledger]:
+def steps_to_write(
+    lake: Lake, name: str, before: Contents, results: Sequence[RecordingRows]
+) -> tuple[list[Step], Ledger]:
     """A recording whose detections change leaves `recordings` first, and comes back last."""
     results = sorted(results, key=_place_in_part)
     recordings = ledger_rows(results, lake.models)
@@ -166,11 +168,11 @@ def _published(recordings: pa.Table) -> bytes:
     return parquet.encode(schema, map(pa.table, groups))
 
 
-def _same_detections(old: Result, new: Result | None) -> bool:
+def _same_detections(old: RecordingRows, new: RecordingRows | None) -> bool:
     if new is None or any(old.row[name] != new.row[name] for name in (*INHERITED, "gaps")):
         return False
     return old.found is new.found or old.found == new.found
 
 
-def _place_in_part(result: Result) -> tuple[str, datetime, str]:
+def _place_in_part(result: RecordingRows) -> tuple[str, datetime, str]:
     return result.row["deployment"], result.row.get("clock_time") or datetime.max, result.row["uri"]

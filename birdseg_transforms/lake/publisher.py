@@ -13,10 +13,10 @@ from birdseg_transforms.lake.journal import Journal, Step
 from birdseg_transforms.lake.layout import LEDGERS, MODEL_FILES, Part, files_in, part_name, part_path, set_aside
 from birdseg_transforms.lake.merging import without_outgoing_models
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, in_portions, places_of, weight_of
+from birdseg_transforms.lake.outline import PART_WEIGHT, Outline, in_portions, parts_of, weight_of
 from birdseg_transforms.lake.parts import Contents, Ledger, read_ledger, read_part, steps_to_write
 from birdseg_transforms.lake.placement import Placement, Timing
-from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.rows import RecordingRows
 from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.totals import Summable, Totals
 from birdseg_transforms.lake.verdicts import read_verdicts, steps_to_store
@@ -24,7 +24,7 @@ from birdseg_transforms.lake.writing import require_own_files, steps_to_record
 from birdseg_transforms.model_file import ID_PATTERN
 from birdseg_transforms.storage import StoredFile, join
 
-Change = Callable[[list[Result]], list[Result]]
+Change = Callable[[list[RecordingRows]], list[RecordingRows]]
 
 _OVERFULL = 1.4
 
@@ -83,13 +83,13 @@ class Publisher:
         return Part(name, {one: StoredFile(join(self.lake.uri, part_path(one, name)), 0, "") for one in folders})
 
     def parts_holding(self, sources: Collection[str]) -> dict[str, str]:
-        return places_of(sources, {name: outline.sources for name, outline in self.outlines.items()})
+        return parts_of(sources, {name: outline.sources for name, outline in self.outlines.items()})
 
     def parts_with_audio(self, contents: Collection[str]) -> dict[str, str]:
-        return places_of(contents, {name: outline.contents for name, outline in self.outlines.items()})
+        return parts_of(contents, {name: outline.contents for name, outline in self.outlines.items()})
 
     def taken_ids(self, ids: Collection[str]) -> Collection[str]:
-        return places_of(ids, {name: outline.ids for name, outline in self.outlines.items()})
+        return parts_of(ids, {name: outline.ids for name, outline in self.outlines.items()})
 
     def room(self) -> dict[str, int]:
         """The weight that each part with room can still take, in order, and then a new part."""
@@ -132,7 +132,7 @@ class Publisher:
     def unused_name(self) -> str:
         return next(name for name in self.room() if name not in self.outlines)
 
-    def set_aside(self, results: Sequence[Result]) -> None:
+    def set_aside(self, results: Sequence[RecordingRows]) -> None:
         for path, data in steps_to_write(self.lake, "displaced", Contents([], {}), results)[0]:
             if data and not path.startswith(LEDGERS):
                 self.changes += Changes(set_aside=(set_aside(self.lake.uri, path, data),))
@@ -185,10 +185,10 @@ class Publisher:
             self.placement.note_published(deployment, timing, began)
 
 
-def _count_replaced(before: Sequence[Result], after: Sequence[Result]) -> int:
+def _count_replaced(before: Sequence[RecordingRows], after: Sequence[RecordingRows]) -> int:
     """Those that stayed where they were and as they were, but have another deployment or time."""
 
-    def placed(results: Sequence[Result]) -> Mapping[object, object]:
+    def placed(results: Sequence[RecordingRows]) -> Mapping[object, object]:
         return {(row["uri"], row["indexed_at"]): (row["deployment"], row["start_time"]) for row, _ in results}
 
     old = placed(before)

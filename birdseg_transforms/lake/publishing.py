@@ -15,10 +15,10 @@ from birdseg_transforms.lake.migration import migrate
 from birdseg_transforms.lake.outline import PART_WEIGHT, by_source, weight_of
 from birdseg_transforms.lake.placement import TimingRequest, deployment_of
 from birdseg_transforms.lake.publisher import Changes, Publisher
-from birdseg_transforms.lake.rows import Result, recording_id
+from birdseg_transforms.lake.rows import RecordingRows, recording_id
 from birdseg_transforms.lake.staging import Staged, read_staged, staged_uris
 from birdseg_transforms.storage import delete, is_local
-from birdseg_transforms.storage.readers import concurrently
+from birdseg_transforms.storage.concurrency import concurrently
 
 _READ_AT_ONCE = 8
 _MOVE_WEIGHT = 10
@@ -76,7 +76,7 @@ def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, Ti
     merger = Merger(publisher.models, _id_giver(publisher, staged))
     newcomers = dict(_shared_out(publisher, merger.merge([], edits.pop(None, []))))
 
-    def change(name: str, results: list[Result]) -> list[Result]:
+    def change(name: str, results: list[RecordingRows]) -> list[RecordingRows]:
         merged = merger.merge(results, edits.get(name, []))
         if merger.displaced:
             publisher.set_aside(merger.displaced)
@@ -123,12 +123,12 @@ def _id_giver(publisher: Publisher, staged: Sequence[Staged]) -> Callable[[str],
     return new_id
 
 
-def _shared_out(publisher: Publisher, results: Sequence[Result]) -> Iterator[tuple[str, list[Result]]]:
+def _shared_out(publisher: Publisher, results: Sequence[RecordingRows]) -> Iterator[tuple[str, list[RecordingRows]]]:
     """In order of URI, which keeps a site together. A container stays whole, and the last part takes what is left."""
     sources = by_source(results)[::-1]
     *others, (last, _) = publisher.room().items()
     for name, room in [*others, (last, float("inf"))]:
-        taken: list[Result] = []
+        taken: list[RecordingRows] = []
         while sources and room > 0:
             room -= weight_of(sources[-1])
             taken += sources.pop()

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.deployments import name_parts
-from birdseg_transforms.lake.models import Model, some_of
+from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.outline import model_counts
 from birdseg_transforms.lake.publisher import Publisher
 from birdseg_transforms.lake.publishing import publish
@@ -17,8 +17,9 @@ from birdseg_transforms.lake.schemas import Table
 from birdseg_transforms.lake.staging import others_staged
 from birdseg_transforms.lake.writing import steps_to_record, writing
 from birdseg_transforms.storage import Unavailable, delete, exists, is_local
-from birdseg_transforms.storage.readers import concurrently
+from birdseg_transforms.storage.concurrency import concurrently
 from birdseg_transforms.storage.uris import WEB_SCHEMES, container_of, split_scheme
+from birdseg_transforms.wording import some_of
 
 
 def remove_model(lake: Lake, name: str, *, dry_run: bool = False) -> tuple[Model, int]:

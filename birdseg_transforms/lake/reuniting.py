@@ -14,7 +14,7 @@ from birdseg_transforms.lake.outline import content_hashes
 from birdseg_transforms.lake.parts import read_ledger
 from birdseg_transforms.lake.placement import MOVED_FROM
 from birdseg_transforms.lake.publisher import Changes, Publisher
-from birdseg_transforms.lake.rows import Result, Row
+from birdseg_transforms.lake.rows import RecordingRows, Row
 from birdseg_transforms.storage.uris import container_of
 
 _COLUMNS = (
@@ -81,6 +81,6 @@ def _groups(publisher: Publisher) -> list[dict[str, Row]]:
     return list(groups.values())
 
 
-def _changed(changes: Mapping[str, Row | None], results: list[Result]) -> list[Result]:
+def _changed(changes: Mapping[str, Row | None], results: list[RecordingRows]) -> list[RecordingRows]:
     pairs = ((result, changes.get(result.row["uri"], {})) for result in results)
     return [result.with_row(values) for result, values in pairs if values is not None]

@@ -35,7 +35,7 @@ INHERITED = ("recording_id", "uri", "deployment", "start_time")
 _TIMED = pa.schema(SCHEMAS[Table.RECORDINGS].field(name) for name in (*INHERITED, "gaps"))
 
 
-class Result(NamedTuple):
+class RecordingRows(NamedTuple):
     """One recording: its row, and what each model that has analysed it reported, by the model's id.
 
     The row's `models` and counts, and the other columns of detections, are worked out when they are written.
@@ -57,8 +57,8 @@ class Result(NamedTuple):
     def is_passing_failure(self) -> bool:
         return self.row.get("failure") not in (None, Failure.CONTENT)
 
-    def with_row(self, values: Row) -> "Result":
-        return Result({**self.row, **values}, self.found)
+    def with_row(self, values: Row) -> "RecordingRows":
+        return RecordingRows({**self.row, **values}, self.found)
 
 
 def recording_id(uri: str, attempt: int = 0) -> str:
@@ -76,8 +76,8 @@ def file_columns(file: StoredFile) -> Row:
     }
 
 
-def failed(file: StoredFile, failure: Failure, problem: str) -> Result:
-    return Result({**file_columns(file), "status": Status.FAILED, "failure": failure, "problem": problem}, {})
+def failed(file: StoredFile, failure: Failure, problem: str) -> RecordingRows:
+    return RecordingRows({**file_columns(file), "status": Status.FAILED, "failure": failure, "problem": problem}, {})
 
 
 def measures_of(model: Model, detections: Sequence[Any] = ()) -> pa.Table:
@@ -90,7 +90,7 @@ def split(rows: pa.Table, counts: Iterable[int]) -> list[pa.Table]:
     return [rows.slice(first, end - first) for first, end in pairwise(ends)]
 
 
-def ledger_rows(results: Sequence[Result], models: Sequence[Model]) -> pa.Table:
+def ledger_rows(results: Sequence[RecordingRows], models: Sequence[Model]) -> pa.Table:
     by_id = {model.id: model for model in models}
     schema = ledger_schema(dict.fromkeys(model.table for model in models))
     zeros = {name: 0 for name in schema.names if name.endswith("_count")}
@@ -105,7 +105,7 @@ def ledger_rows(results: Sequence[Result], models: Sequence[Model]) -> pa.Table:
     return pa.Table.from_pylist(rows, schema)
 
 
-def detection_rows(results: Sequence[Result], models: Sequence[Model], table: str) -> Iterator[pa.Table]:
+def detection_rows(results: Sequence[RecordingRows], models: Sequence[Model], table: str) -> Iterator[pa.Table]:
     """The full rows of models that share a table, a row group at a time: by recording, and then by time."""
     models = sorted(models, key=attrgetter("id"))
     ids = [model.id for model in models]

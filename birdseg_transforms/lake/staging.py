@@ -12,7 +12,7 @@ from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.layout import STAGED, files_in, read_if_there
 from birdseg_transforms.lake.placement import TimingRequest
-from birdseg_transforms.lake.rows import Result, ledger_rows, split
+from birdseg_transforms.lake.rows import RecordingRows, ledger_rows, split
 from birdseg_transforms.lake.schemas import ledger_schema
 from birdseg_transforms.storage import join, write_bytes
 
@@ -33,7 +33,7 @@ class Staged(NamedTuple):
     run_id: str = ""
     timing: TimingRequest = TimingRequest()
     moves: Sequence[Move] = ()
-    results: Sequence[Result] = ()
+    results: Sequence[RecordingRows] = ()
 
 
 def staged_uri(lake: Lake, name: str, files: int) -> str:
@@ -87,7 +87,10 @@ def read_staged(lake: Lake, uri: str) -> Staged | None:
                 found[int(number)][model.id] = own
     moves = [Move(*move) for move in header["moves"]]
     return Staged(
-        header["run_id"], TimingRequest(*header["timing"]), moves, list(map(Result, recordings.to_pylist(), found))
+        header["run_id"],
+        TimingRequest(*header["timing"]),
+        moves,
+        list(map(RecordingRows, recordings.to_pylist(), found)),
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from birdseg_transforms.lake.arrow import value_counts
 from birdseg_transforms.lake.catalog import Lake
 from birdseg_transforms.lake.layout import SET_ASIDE, files_in
 from birdseg_transforms.lake.outline import model_counts
@@ -45,7 +46,7 @@ def status_of(lake: Lake) -> dict[str, Any]:
         "staged_files": count_files(staged_uris(lake)),
         "staged_by_overwrite": count_files(others_staged(lake)),
         "set_aside": [file.uri for file in files_in(lake.uri, SET_ASIDE).values()],
-        "models": models_of(lake, coverage_of_models, totals),
+        "models": model_statuses(lake, coverage_of_models, totals),
         "lake": asdict(totals) | {table: getattr(totals, table) - own.total() for table, own in weak.items()},
         "weak_hits": {table: own.total() for table, own in weak.items()},
         "verdicts": Counter(row["verdict"] if row["recording_id"] else "without_audio" for row in verdicts),
@@ -57,7 +58,7 @@ def status_of(lake: Lake) -> dict[str, Any]:
     }
 
 
-def models_of(lake: Lake, coverage: Mapping[str, int], totals: Totals) -> list[dict[str, Any]]:
+def model_statuses(lake: Lake, coverage: Mapping[str, int], totals: Totals) -> list[dict[str, Any]]:
     """Each model, with the numbers of readable recordings that it has analysed and has still to."""
     described = ("id", "kind", "table", "name", "format_version", "method", "labels", "threshold", "details")
     return [
@@ -93,7 +94,7 @@ def _weak_hits(lake: Lake, table: Table) -> Counter[str]:
     counts: Counter[str] = Counter()
     if any(model.threshold < DEFAULT_THRESHOLD for model in lake.models_of(table)):
         for rows in lake.scan(table, ["deployment"], pc.field("score") < DEFAULT_THRESHOLD):
-            counts.update({one["values"]: one["counts"] for one in pc.value_counts(rows["deployment"]).to_pylist()})
+            counts += value_counts(rows["deployment"])
     return counts
 
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import squareform
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.notes.embedding import unit
-from birdseg_transforms.queries.notes import Indices, Numbers
+from birdseg_transforms.queries.notes import Doubles, Indices
 
 NO_TYPE = -1
 _TIGHT_COSINE = 0.76
@@ -34,7 +34,7 @@ class Clusters:
     usual: Floats
     types: Indices
 
-    def assign(self, vectors: Floats, slack: float = _SLACK) -> tuple[Indices, Numbers]:
+    def assign(self, vectors: Floats, slack: float = _SLACK) -> tuple[Indices, Doubles]:
         """Each vector's type, and its cosine with the nearest centre."""
         types, cosines = np.full(len(vectors), NO_TYPE), np.zeros(len(vectors))
         for rows in _blocks(len(vectors), len(self.centres)) if len(self.centres) else ():

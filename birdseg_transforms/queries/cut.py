@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.queries.filters import MAX_TOP, Filters
 from birdseg_transforms.queries.index import HITS
-from birdseg_transforms.review.export_options import MAX_TOP, Grouping
+from birdseg_transforms.review.export_options import Grouping
 from birdseg_transforms.review.selection import Leaders
 
 
@@ -23,7 +24,8 @@ class Cut:
     max_score: float = 1
 
     @classmethod
-    def of(cls, top: int, per: Grouping | str, min_score: float | None, max_score: float | None) -> Self:
+    def of(cls, filters: Filters) -> Self:
+        top, per, min_score, max_score = filters.top, filters.per, filters.min_score, filters.max_score
         if not isinstance(top, int) or not 1 <= top <= MAX_TOP:
             raise BirdsegError(f"--top must be a whole number from 1 to {MAX_TOP:,}, not {top}")
         if per not in (*Grouping,):
@@ -34,13 +36,13 @@ class Cut:
         return cut
 
     def best(self, tables: Iterable[pa.Table]) -> pa.Table:
-        best = Best(self)
+        best = TopHits(self)
         for hits in tables:
             best.add(hits)
         return best.hits()
 
 
-class Best:
+class TopHits:
     """The hits that have made a cut so far."""
 
     def __init__(self, cut: Cut) -> None:

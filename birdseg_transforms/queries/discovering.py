@@ -4,10 +4,10 @@ Notes that are probably no bird are left out. Search needs them, but here rumble
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,10 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.queries.cut import Cut
+from birdseg_transforms.queries.filters import Filters
 from birdseg_transforms.queries.index import HITS, Chunk, Index
 from birdseg_transforms.queries.notes import Notes
 from birdseg_transforms.queries.repertoire import MIN_MEMBERS, Repertoire
-from birdseg_transforms.review.export_options import DEFAULT_TOP, Grouping
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import as_list
 
@@ -63,25 +63,13 @@ class Discovered:
         return self.all_notes > COUNTED_NOTES
 
 
-def discover(
-    lake: Url,
-    *,
-    top: int = DEFAULT_TOP,
-    per: Grouping | str = Grouping.LABEL,
-    songs: bool = True,
-    labels: str | Iterable[str] = (),
-    deployments: str | Iterable[str] = (),
-    min_score: float | None = None,
-    max_score: float | None = None,
-    since: datetime | str | None = None,
-    until: datetime | str | None = None,
-    timezone: str | None = None,
-) -> Discovered:
-    """Group a lake's notes, and its songs that repeat, into types. The options are `birdseg discover`'s.
+def discover(lake: Url, *, songs: bool = True, **options: Any) -> Discovered:
+    """Group a lake's notes, and its songs that repeat, into types. `options` are the fields of `Filters`.
 
     >>> [(one.label, one.count) for one in discover("lake").types]  # doctest: +SKIP
     """
-    cut, index = Cut.of(top, per, min_score, max_score), Index.open(lake, deployments, since, until, timezone)
+    filters = Filters(**options)
+    cut, index = Cut.of(filters), Index.open(lake, filters)
     with one_blas_thread():
         repertoire = Repertoire.learn(_stretches(index), with_songs=songs)
         census = _Census(index, repertoire)
@@ -92,7 +80,7 @@ def discover(
         *[f"Only the {MAX_TYPES} commonest of {len(numbered):,} types are kept"] * (len(numbered) > MAX_TYPES),
     ]
     kept = dict(list(numbered.items())[:MAX_TYPES])
-    if wanted := {label.casefold() for label in as_list(labels)}:
+    if wanted := {label.casefold() for label in as_list(filters.labels)}:
         if missing := wanted - {one.label for one in kept.values()}:
             raise BirdsegError(f"there is no type {min(missing)!r}: without --label, all are listed")
         kept = {number: one for number, one in kept.items() if one.label in wanted}

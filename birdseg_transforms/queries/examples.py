@@ -10,16 +10,15 @@ from typing import NamedTuple
 from birdseg_transforms import storage
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import quoted
 from birdseg_transforms.labels.recordings import read_labelled
-from birdseg_transforms.lake.models import some_of
 from birdseg_transforms.queries.example_notes import Unusable, check_marked, heard_notes, stored_notes
 from birdseg_transforms.queries.index import Index
 from birdseg_transforms.queries.ranking import Example, Query
-from birdseg_transforms.review.selection import named_recordings
+from birdseg_transforms.review.lookup import named_recordings
 from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
+from birdseg_transforms.wording import quoted, some_of
 
 MAX_CLASSES = 300
 # The time of a search grows with the examples, and more than these add little.

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from birdseg_transforms import storage
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.labels.writing import write_csv
-from birdseg_transforms.review.selection import require_outside_tables
+from birdseg_transforms.review.file_names import require_outside_tables
 from birdseg_transforms.storage import Url
+from birdseg_transforms.wording import shown
 
 _COLUMNS = ("file", "start_s", "end_s", "label", "low_hz", "high_hz", "score")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,16 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
-from birdseg_transforms.lake.catalog import places_in, rows_where
+from birdseg_transforms.lake.arrow import indices_in, lists_contain, rows_where
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.notes.embedder import Embedder
+from birdseg_transforms.queries.filters import Filters
 from birdseg_transforms.queries.notes import MEASURES, Indices, Matches, Notes
-from birdseg_transforms.review.selection import Selection, resolve_deployments, time_bounds
+from birdseg_transforms.review.lookup import resolve_deployments
+from birdseg_transforms.review.selection import Selection
+from birdseg_transforms.review.time_bounds import time_bounds
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import as_list
+from birdseg_transforms.wording import shown
 
 ORIGIN = ("recording_id", "uri", "deployment")
 # The rows that `search` and `discover` give.
@@ -96,21 +98,13 @@ class Index:
     remarks: Sequence[str]
 
     @classmethod
-    def open(
-        cls,
-        lake_url: Url,
-        deployments: str | Iterable[str] = (),
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
-        timezone: str | None = None,
-    ) -> Self:
+    def open(cls, lake_url: Url, filters: Filters) -> Self:
         lake = Lake.open(lake_url)
         if not (model := lake.embedder):
             raise BirdsegError(f"{shown(lake.uri)} has no notes: {_UPGRADE} reads its audio once, and adds them")
-        since, until = time_bounds(lake, since, until, timezone)
-        selection = Selection(
-            Table.NOTES, (), resolve_deployments(lake, as_list(deployments)), since=since, until=until
-        )
+        since, until = time_bounds(lake, filters.since, filters.until, filters.timezone)
+        deployments = resolve_deployments(lake, as_list(filters.deployments))
+        selection = Selection(Table.NOTES, deployments=deployments, since=since, until=until)
         older = [one.id for one in lake.models_of(Table.NOTES) if one.id != model.id]
         parts, notes, recordings, audio_s, rate, outdated, lacking, untimed = [], 0, 0, 0.0, 0, 0, 0, 0
         for part in lake.parts():
@@ -166,7 +160,7 @@ class Index:
         ids = recordings["recording_id"].combine_chunks()
         for rows in self.lake.row_groups(part, Table.NOTES, _NOTES, groups):
             rows = rows if where is None else rows.filter(where)
-            numbers = places_in(rows["recording_id"], ids)
+            numbers = indices_in(rows["recording_id"], ids)
             if len(rows := rows_where(rows, numbers >= 0)):
                 yield Chunk(Notes.of_rows(rows, numbers[numbers >= 0]), rows["start_time"], recordings)
 
@@ -180,10 +174,7 @@ def _recordings(lake: Lake, selection: Selection, part: Part) -> pa.Table:
 
 
 def _analysed_by(recordings: pa.Table, model_ids: Sequence[str]) -> np.ndarray:
-    models, flags = recordings["models"].combine_chunks(), np.zeros(len(recordings), np.bool_)
-    named = pc.is_in(models.flatten(), pa.array(model_ids, pa.string()))
-    flags[pc.list_parent_indices(models).filter(named).to_numpy()] = True
-    return flags
+    return np.asarray(lists_contain(recordings["models"], model_ids).any(axis=1))
 
 
 def _during(recordings: pa.Table, selection: Selection) -> pa.Table:

@@ -12,7 +12,7 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.notes.embedder import Note
 from birdseg_transforms.notes.embedding import PACKED_LENGTH, Embeddings, unit, unpack_embeddings
 
-Numbers = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 MEASURES = ("start_s", "end_s", "low_hz", "high_hz", "snr_db", "score")
@@ -23,12 +23,12 @@ class Notes(NamedTuple):
     """In order of recording, and then of time. `recordings` numbers the recording of each."""
 
     recordings: Indices
-    start_s: Numbers
-    end_s: Numbers
-    low_hz: Numbers
-    high_hz: Numbers
-    snr_db: Numbers
-    score: Numbers
+    start_s: Doubles
+    end_s: Doubles
+    low_hz: Doubles
+    high_hz: Doubles
+    snr_db: Doubles
+    score: Doubles
     embeddings: Embeddings
 
     @classmethod
@@ -53,7 +53,7 @@ class Notes(NamedTuple):
         return type(self)(*(column[which] for column in self))
 
     @property
-    def centres_s(self) -> Numbers:
+    def centres_s(self) -> Doubles:
         return (self.start_s + self.end_s) / 2
 
     def vectors(self) -> Floats:
@@ -68,16 +68,16 @@ class Matches(NamedTuple):
     """Stretches of one or more notes, each of which begins with the note `first`."""
 
     first: Indices
-    end_s: Numbers
-    low_hz: Numbers
-    high_hz: Numbers
-    score: Numbers
+    end_s: Doubles
+    low_hz: Doubles
+    high_hz: Doubles
+    score: Doubles
 
     def take(self, which: Any) -> Self:
         return type(self)(*(column[which] for column in self))
 
 
-def order_weights(positions: Numbers, weights: Floats, songs: Indices) -> Floats:
+def order_weights(positions: Doubles, weights: Floats, songs: Indices) -> Floats:
     """(ORDERS, notes). Summed with these, a song's notes tell what comes early or late, and what in the middle.
 
     `positions` run from 0 to 1 in each song. Where a song's notes are all alike, the sums are zero.

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from birdseg_transforms.queries.clustering import NO_TYPE, Clusters, find_clusters
-from birdseg_transforms.queries.notes import Indices, Matches, Notes, Numbers
+from birdseg_transforms.queries.notes import Doubles, Indices, Matches, Notes
 from birdseg_transforms.queries.songs import Songs, find_songs
 
 MIN_MEMBERS = 4
@@ -24,7 +24,7 @@ class Repertoire:
     """Types of songs are numbered first, and then those of notes. `song_lengths_s` is by type."""
 
     songs: Clusters
-    song_lengths_s: Numbers
+    song_lengths_s: Doubles
     notes: Clusters
 
     @classmethod
@@ -59,7 +59,7 @@ class Repertoire:
         )
         return types[types != NO_TYPE], both.take(types != NO_TYPE)
 
-    def _song_types(self, songs: Songs) -> tuple[Indices, Numbers]:
+    def _song_types(self, songs: Songs) -> tuple[Indices, Doubles]:
         types, cosines = self.songs.assign(songs.vectors)
         stretches = songs.lengths_s / np.append(self.song_lengths_s, 1)[types]
         return np.where(abs(np.log(stretches)) < np.log(_MAX_STRETCH), types, NO_TYPE), cosines

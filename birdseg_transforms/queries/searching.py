@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -17,16 +16,16 @@ from birdseg_transforms.audio.formats import UnreadableAudio
 from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.blas import one_blas_thread
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.models import Packed, unpack
+from birdseg_transforms.indexing.models import Packed, load_cached
 from birdseg_transforms.lake.layout import Part
-from birdseg_transforms.lake.models import some_of
-from birdseg_transforms.queries.cut import Best, Cut
+from birdseg_transforms.queries.cut import Cut, TopHits
 from birdseg_transforms.queries.examples import Examples, read_examples
+from birdseg_transforms.queries.filters import LEAST_SCORE, Filters
 from birdseg_transforms.queries.index import Index, with_neighbours
 from birdseg_transforms.queries.ranking import Query
-from birdseg_transforms.review.export_options import DEFAULT_TOP, LEAST_SCORE, Grouping
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import as_list
+from birdseg_transforms.wording import some_of
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.bank import TemplateBank
@@ -35,11 +34,11 @@ if TYPE_CHECKING:
 _TILES_S = 120
 _RANKING_KEPT = "keep the index's ranking"
 
-Source = Url | LabelledRecording
+ExampleSource = Url | LabelledRecording
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """`hits` go by class, best first. `remarks` say what was left out or could not be verified."""
 
     hits: pa.Table
@@ -64,25 +63,20 @@ class Search:
     def prepare(
         cls,
         lake: Url,
-        examples: Source | Iterable[Source],
+        examples: ExampleSource | Iterable[ExampleSource],
         *,
         audio: Url | None = None,
-        top: int = DEFAULT_TOP,
-        per: Grouping | str = Grouping.LABEL,
         index_only: bool = False,
-        labels: str | Iterable[str] = (),
-        deployments: str | Iterable[str] = (),
-        min_score: float | None = None,
-        max_score: float | None = None,
-        since: datetime | str | None = None,
-        until: datetime | str | None = None,
-        timezone: str | None = None,
+        **options: Any,
     ) -> Self:
-        least = LEAST_SCORE if min_score is None and max_score is None else min_score
-        cut, index = Cut.of(top, per, least, max_score), Index.open(lake, deployments, since, until, timezone)
+        """`options` are the fields of `Filters`."""
+        filters = Filters(**options)
+        if filters.min_score is None and filters.max_score is None:
+            filters = replace(filters, min_score=LEAST_SCORE)
+        cut, index = Cut.of(filters), Index.open(lake, filters)
         given = [examples] if isinstance(examples, str | os.PathLike | LabelledRecording) else examples
         with one_blas_thread():
-            read = read_examples(index, given, audio, as_list(labels), index_only=index_only)
+            read = read_examples(index, given, audio, as_list(filters.labels), index_only=index_only)
         bank, remarks = (None, []) if index_only else _trained(read)
         return cls(index, read.query, read.rejected, cut, bank, [*index.remarks, *read.remarks, *remarks])
 
@@ -97,7 +91,7 @@ class Search:
 
     def candidates(self, parts: Iterable[Part]) -> pa.Table:
         """The best hits of some parts, from the index alone."""
-        best = Best(self.candidate_cut)
+        best = TopHits(self.candidate_cut)
         for part in parts:
             for chunk, own in with_neighbours(self.index.chunks(part), self.query.reach_s):
                 least_score = partial(best.least_score, deployments=chunk.deployments)
@@ -113,7 +107,7 @@ class Search:
         from birdseg_transforms.queries.verifying import verify
 
         try:
-            hits, losses = verify(candidates, cast("TemplateBank", unpack(self.bank)), self.index.lake)
+            hits, losses = verify(candidates, cast("TemplateBank", load_cached(self.bank)), self.index.lake)
         except storage.StorageFault as fault:
             return candidates, [str(fault)] * len(candidates)
         return self._without_rejected(hits), losses
@@ -131,7 +125,7 @@ class Search:
         return hits.filter(kept)
 
 
-def search(lake: Url, examples: Source | Iterable[Source], **options: Any) -> Found:
+def search(lake: Url, examples: ExampleSource | Iterable[ExampleSource], **options: Any) -> SearchResult:
     """Rank a lake's notes by their likeness to some examples, and verify the best against the audio.
 
     `examples` are clips, label files, folders of either, or `LabelledRecording`s. The options are `birdseg search`'s.
@@ -142,7 +136,7 @@ def search(lake: Url, examples: Source | Iterable[Source], **options: Any) -> Fo
     candidates = job.candidates(job.index.parts)
     hits, losses = job.verified(candidates)
     remarks = [*job.remarks, *_loss_remarks(losses, len(candidates))]
-    return Found(job.cut.best([hits]), job.query.labels, job.index.recordings, job.index.audio_s, remarks)
+    return SearchResult(job.cut.best([hits]), job.query.labels, job.index.recordings, job.index.audio_s, remarks)
 
 
 def _loss_remarks(losses: Sequence[str], candidates: int) -> list[str]:

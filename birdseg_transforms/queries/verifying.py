@@ -10,10 +10,10 @@ import pyarrow as pa
 from scipy.special import expit, logit
 
 from birdseg_transforms.audio.sound import Sound
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.lake import Lake
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
 from birdseg_transforms.review.excerpts import Lost, Span, map_excerpts
+from birdseg_transforms.wording import shown
 
 # Enough for a noise floor, and for the bout that a hit belongs to.
 _PAD_S = 3

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.catalog import rows_where
+from birdseg_transforms.lake.arrow import rows_where
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.review.export_options import Keep
-from birdseg_transforms.review.selection import Selection, by_recording, indexed_threshold, working_threshold
+from birdseg_transforms.review.selection import Selection, by_recording
+from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict
 

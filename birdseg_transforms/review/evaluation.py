@@ -11,36 +11,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms import storage
-from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, quoted, shown
-from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
+from birdseg_transforms.labels.marks import LabelFile
+from birdseg_transforms.labels.matching import FileMark, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
+from birdseg_transforms.labels.recording_names import RecordingNames
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.verdicts import read_verdicts
 from birdseg_transforms.method import RSEC, WANTED_PRECISION
+from birdseg_transforms.review.evaluation_notes import (
+    class_notes,
+    coverage_notes,
+    species_notes,
+    threshold_note,
+    unsearched_notes,
+)
 from birdseg_transforms.review.judged_hits import JudgedHits, judged_hits
 from birdseg_transforms.review.judging import merged, verdicts_in
+from birdseg_transforms.review.lookup import named_recordings, recordings_below
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
-from birdseg_transforms.review.selection import (
-    Selection,
-    by_recording,
-    indexed_threshold,
-    named_recordings,
-    recordings_below,
-    working_threshold,
-)
+from birdseg_transforms.review.selection import Selection, by_recording
 from birdseg_transforms.review.species import species_curves, species_named
+from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.storage import Url
+from birdseg_transforms.wording import shown
 
 _SWEEP_STEPS = 10
-_NAMED_CLASSES = 5
 
 
 @dataclass(frozen=True)
-class Result:
+class TableCurves:
     """One table's curves. The lake holds nothing below `indexed_threshold`, so they end there."""
 
     table: Table
@@ -67,14 +69,14 @@ class Evaluation:
     duration_s: float = 0
     labels: int = 0
     rsec: float = RSEC
-    segments: Result | None = None
-    phrases: Result | None = None
-    species: Result | None = None
+    segments: TableCurves | None = None
+    phrases: TableCurves | None = None
+    species: TableCurves | None = None
     notes: Sequence[str] = ()
     judged: JudgedHits | None = None
 
 
-class _Found(NamedTuple):
+class _Detection(NamedTuple):
     uri: str
     start_s: float
     end_s: float
@@ -125,7 +127,7 @@ def _against_labels(
     """A recording that only verdicts mention is not marked completely, so it is not scored."""
     root = f"{storage.path_of(storage.canonical_uri(audio_url))}/" if audio_url else ""
     named = named_recordings(lake, wanted_keys(files), root)
-    placed = assign(files, Catalogue(named).find, f"in the lake{' below ' + root if root else ''}")
+    placed = assign(files, RecordingNames(named).find, f"in the lake{' below ' + root if root else ''}")
     marked = {uri: own for uri, own in placed.items() if not own or not all(mark.verdict for _, mark in own)}
     neighbours = dict(recordings_below(lake, (root,) if root else _labelled_folders(marked)))
     chosen = (neighbours if complete_labels else {}) | {uri: named[uri] for uri in marked}
@@ -135,34 +137,40 @@ def _against_labels(
     if not right:
         raise BirdsegError(f"there is nothing to score: no label marks a recording that {shown(lake.uri)} has analysed")
 
-    def result(table: Table, curves: Mapping[str, Curve]) -> Result:
-        return Result(table, curves, working_threshold(lake, table, threshold), indexed_threshold(lake, table))
+    def result(table: Table, curves: Mapping[str, Curve]) -> TableCurves:
+        return TableCurves(table, curves, working_threshold(lake, table, threshold), indexed_threshold(lake, table))
 
-    frames = frame_curve((durations_s[uri], labels[uri], found) for uri, found in _found(lake, Table.SEGMENTS, labels))
+    frames = frame_curve(
+        (durations_s[uri], labels[uri], found) for uri, found in _detections(lake, Table.SEGMENTS, labels)
+    )
     known, models = set(lake.labels()), _models(lake, labels)
     unsearched = {
         uri: known.difference(*(one.labels for one in own if one.table == Table.PHRASES)) for uri, own in models.items()
     }
     searched = {uri: [label for label in own if label.name not in unsearched[uri]] for uri, own in labels.items()}
-    curves = phrase_curves(((searched[uri], found) for uri, found in _found(lake, Table.PHRASES, labels)), rsec)
+    curves = phrase_curves(((searched[uri], found) for uri, found in _detections(lake, Table.PHRASES, labels)), rsec)
     segments = result(Table.SEGMENTS, {"": frames})
     phrases = (
         result(Table.PHRASES, {name: curves[name] for name in curves if name in known}) if known & {*curves} else None
     )
     names = species_named(lake, {label.name for label in right})
-    by_window = species_curves(_found(lake, Table.SPECIES, labels), labels, names, models, durations_s) if names else {}
+    by_window = (
+        species_curves(_detections(lake, Table.SPECIES, labels), labels, names, models, durations_s) if names else {}
+    )
     species = result(Table.SPECIES, by_window) if by_window else None
     notes = [
-        *_coverage_notes(chosen, neighbours, labels, complete_labels),
-        *_class_notes(
+        *coverage_notes(chosen, neighbours, labels, complete_labels),
+        *class_notes(
             {label.name for own in labels.values() for label in own} & known | curves.keys() - (names.keys() - known),
             known,
         ),
-        *_species_notes(
-            {label.name for label in right} - names.keys() - known if lake.labels(Table.SPECIES) else set()
+        *species_notes({label.name for label in right} - names.keys() - known if lake.labels(Table.SPECIES) else set()),
+        *unsearched_notes(sum(len(labels[uri]) - len(own) for uri, own in searched.items())),
+        *(
+            threshold_note(each.table, each.indexed_threshold)
+            for each in (segments, phrases, species)
+            if each and each.indexed_threshold > 0
         ),
-        *_unsearched_notes(sum(len(labels[uri]) - len(own) for uri, own in searched.items())),
-        *(_threshold_note(each) for each in (segments, phrases, species) if each and each.indexed_threshold > 0),
     ]
     return Evaluation(len(labels), sum(durations_s.values()), len(right), rsec, segments, phrases, species, notes)
 
@@ -173,12 +181,7 @@ def _models(lake: Lake, uris: Collection[str]) -> dict[str, list[Model]]:
     return {row["uri"]: [model for model in lake.models if model.id in row["models"]] for row in rows}
 
 
-def _unsearched_notes(count: int) -> Iterator[str]:
-    if count:
-        yield f"Labels left out because their recording was not searched for their class: {count:,}."
-
-
-def _labelled_folders(placed: Mapping[str, Sequence[Placed]]) -> tuple[str, ...]:
+def _labelled_folders(placed: Mapping[str, Sequence[FileMark]]) -> tuple[str, ...]:
     """A label file's folder, if its recordings lie below it, and otherwise their own."""
     folders = set()
     for uri, marks in placed.items():
@@ -192,59 +195,17 @@ def _folder(path: str) -> str:
     return path[: path.rfind("/") + 1]
 
 
-def _found(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[str, list[_Found]]]:
+def _detections(lake: Lake, table: Table, uris: Collection[str]) -> Iterator[tuple[str, list[_Detection]]]:
     """Each of the recordings in turn, with its detections."""
-    columns = [name for name in _Found._fields if name != "label" or table is not Table.SEGMENTS]
+    columns = [name for name in _Detection._fields if name != "label" or table is not Table.SEGMENTS]
     own = pc.field("uri").isin(list(uris))
     holding = (part for part in lake.parts() if any(lake.scan(Table.RECORDINGS, ["uri"], own, parts=[part])))
     streams = partial(Selection(table, uris=list(uris)).streams, lake, [*columns, "recording_id"])
     batches = (batch.select(columns) for part in holding for batch in by_recording(lake, part, streams(part)))
-    rows = (_Found(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+    rows = (_Detection(*row) for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
     remaining = set(uris)
     for uri, found in groupby(rows, attrgetter("uri")):
         if uri in remaining:
             remaining.remove(uri)
             yield uri, list(found)
     yield from ((uri, []) for uri in sorted(remaining))
-
-
-def _coverage_notes(
-    chosen: Mapping[str, float | None],
-    neighbours: Collection[str],
-    labels: Mapping[str, Sequence[Label]],
-    complete: bool,
-) -> Iterator[str]:
-    if failed := [uri for uri in chosen if uri not in labels]:
-        yield f"Recordings left out because they failed to index: {len(failed):,}, such as {shown(failed[0])}."
-    if unmentioned := sum(uri not in chosen for uri in neighbours):
-        yield (
-            f"Recordings in the same folders that no label mentions, and that were not scored: {unmentioned:,}. "
-            "If they hold nothing to mark, add --complete-labels."
-        )
-    if not complete:
-        yield "A detection that no label marks counts as wrong, so precision needs every occurrence to be marked."
-
-
-def _class_notes(labelled: Collection[str], known: set[str]) -> Iterator[str]:
-    if known and (unknown := set(labelled) - known):
-        yield f"Labelled classes that have no template, and are left out of the phrase scores: {_listed(unknown)}."
-    if unlabelled := known - set(labelled):
-        yield f"Classes that no label names, and that cannot be scored: {_listed(unlabelled)}."
-
-
-def _species_notes(unknown: set[str]) -> Iterator[str]:
-    if unknown:
-        yield f"Labelled classes that the classifier does not name, and that are left out: {_listed(unknown)}."
-
-
-def _listed(names: set[str]) -> str:
-    more = f" and {len(names) - _NAMED_CLASSES} more" if len(names) > _NAMED_CLASSES else ""
-    return ", ".join(map(quoted, sorted(names)[:_NAMED_CLASSES])) + more
-
-
-def _threshold_note(result: Result) -> str:
-    ends = f"The lake holds no {result.table} that score below {result.indexed_threshold:g}, so the sweep ends there"
-    if result.table is Table.SEGMENTS:
-        return f"{ends}. It drops whole segments, as a filter on score does; --segment-threshold also moves their ends."
-    option = "--phrase-threshold 0" if result.table is Table.PHRASES else "a lower --species-threshold"
-    return f"{ends}, and the true EER may be lower. To see the rest, index into a new lake with {option}."

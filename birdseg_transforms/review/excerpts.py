@@ -1,8 +1,7 @@
 """Fetching the audio around detections: by range, each file opened once, several files at a time."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -13,13 +12,11 @@ from birdseg_transforms.labels.recordings import EXCERPT_BLOCK_BYTES
 from birdseg_transforms.lake import Lake
 from birdseg_transforms.lake.identity import Fingerprint, content_of
 from birdseg_transforms.lake.recordings import recordings_with
+from birdseg_transforms.storage.concurrency import run_overlapped
 from birdseg_transforms.storage.containers import DamagedContainer, Opener, members
 from birdseg_transforms.storage.uris import container_of
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_THREADS = 8
+Value = TypeVar("Value")
 
 
 class Span(NamedTuple):
@@ -35,15 +32,15 @@ class Lost(NamedTuple):
 
 
 def map_excerpts(
-    spans: Sequence[Span], use: Callable[[int, Sound], Result], lake: Lake, *, all_channels: bool = False
-) -> list[Result | Lost]:
+    spans: Sequence[Span], use: Callable[[int, Sound], Value], lake: Lake, *, all_channels: bool = False
+) -> list[Value | Lost]:
     """`use(index, sound)` for each span. A recording that is gone, damaged or replaced loses only its own spans."""
     channel = None if all_channels else lake.settings.channel
     indexed = {row["uri"]: row["fingerprint"] for row in recordings_with(lake, uri={span.uri for span in spans})}
     by_file: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index in sorted(range(len(spans)), key=spans.__getitem__):
         by_file[container_of(spans[index].uri)][spans[index].uri].append(index)
-    results: list[Result | Lost] = [Lost("it is no longer in its container")] * len(spans)
+    results: list[Value | Lost] = [Lost("it is no longer in its container")] * len(spans)
 
     def lose(indices: Iterable[int], error: Exception) -> None:
         for index in indices:
@@ -74,18 +71,6 @@ def map_excerpts(
 
     run_overlapped(read_file, by_file)
     return results
-
-
-def run_overlapped(task: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Run a task that waits on storage for each item, without running far ahead in `items`."""
-    running: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(_THREADS) as threads:
-        for item in items:
-            running.append(threads.submit(task, item))
-            if len(running) > 2 * _THREADS:
-                running.popleft().result()
-        for future in running:
-            future.result()
 
 
 def _recordings_in(file: BinaryIO, uri: str, pending: Mapping[str, object]) -> Iterator[tuple[str, Opener]]:

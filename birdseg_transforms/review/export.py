@@ -14,16 +14,16 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.names import CLIP_LIST_NAME
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels import writing
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.review.clips import CLIP_LIST, ClipWriter
 from birdseg_transforms.review.detections import Detections
-from birdseg_transforms.review.excerpts import run_overlapped
 from birdseg_transforms.review.export_options import ExportFormat, Grouping
-from birdseg_transforms.review.file_names import FileNames, common_folder
+from birdseg_transforms.review.file_names import FileNames, common_folder, require_outside_tables
 from birdseg_transforms.review.places import places_of
-from birdseg_transforms.review.selection import Leaders, Selection, require_outside_tables
+from birdseg_transforms.review.selection import Leaders, Selection
 from birdseg_transforms.storage import Url
+from birdseg_transforms.storage.concurrency import run_overlapped
+from birdseg_transforms.wording import shown
 
 _LABEL_COLUMNS = ("uri", "start_s", "end_s", "label", "low_hz", "high_hz", "score", "deployment")
 _ENDINGS = {

@@ -1,10 +1,6 @@
-"""The choices of `export`, `search` and `discover`, apart from the code that needs heavy imports."""
+"""The values that the options of `export` can take. They stand apart so that `--help` needs no heavy import."""
 
 from enum import StrEnum
-
-DEFAULT_TOP, MAX_TOP = 100, 1_000_000
-# Unless a search asks for lower ones. Hits below it have nothing in common with the examples.
-LEAST_SCORE = 0.03
 
 
 class ExportFormat(StrEnum):

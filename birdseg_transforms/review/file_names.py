@@ -3,8 +3,11 @@
 import posixpath
 from collections.abc import Iterable
 
-from birdseg_transforms.storage import path_of
+from birdseg_transforms.errors import BirdsegError
+from birdseg_transforms.lake import Table
+from birdseg_transforms.storage import join, path_of
 from birdseg_transforms.text import safe_name
+from birdseg_transforms.wording import shown
 
 
 def common_folder(uris: Iterable[str]) -> str:
@@ -35,3 +38,8 @@ class FileNames:
         stem = posixpath.splitext(name)[0]
         is_taken = hash("/".join(map(safe_name, [*folders, stem])).casefold()) in self._uses
         return self.claim(*folders, name if is_taken else stem)
+
+
+def require_outside_tables(uri: str, lake_uri: str) -> None:
+    if any(f"{uri}/".startswith(join(lake_uri, table, "")) for table in Table):
+        raise BirdsegError(f"{shown(uri)} is a table of the lake, or lies in one: choose another --output")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
-from birdseg_transforms.lake.catalog import places_in
+from birdseg_transforms.lake.arrow import indices_in
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.detections import Detections, judged
@@ -22,8 +22,8 @@ from birdseg_transforms.review.export_options import Keep
 from birdseg_transforms.review.occasions import Occasions
 from birdseg_transforms.review.places import Place
 from birdseg_transforms.review.selection import Selection
-from birdseg_transforms.review.sun import HOUR_S
 from birdseg_transforms.review.timeline import Timeline
+from birdseg_transforms.units import HOUR_S
 from birdseg_transforms.verdict import Verdict
 
 MAX_OCCASIONS = 5_000
@@ -118,7 +118,7 @@ class _Counter:
             which, numbers = self._occasions.of_moments(timeline, owners, times_s)
             hits = hits.select(["label", "verdict"]).take(which)
             counts = self._detections.counted(hits), judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)
-            classes = places_in(hits["label"], self._labels)
+            classes = indices_in(hits["label"], self._labels)
             self._hits.append(_summed(classes, sites[owners[which]], numbers, np.ones(len(hits)), *counts))
 
     def history(self) -> History:
@@ -157,7 +157,7 @@ class _Counter:
                 one = Timeline(timeline.recordings.slice(pc.index(keys, key).as_py(), 1), self._places)
                 self._groups[key] = len(self._searched)
                 self._searched += [*one.searched(self._lake.models, self._selection.table, self._labels.to_pylist())]
-        return np.array([self._groups[key] for key in distinct.to_pylist()])[places_in(keys, distinct)]
+        return np.array([self._groups[key] for key in distinct.to_pylist()])[indices_in(keys, distinct)]
 
     def _note_left_out(self, timeline: Timeline) -> None:
         readable, timed = np.asarray(timeline.recordings["duration_s"].is_valid()), np.isfinite(timeline.end_s)

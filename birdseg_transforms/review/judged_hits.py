@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.lake import Lake, Table
-from birdseg_transforms.lake.catalog import places_in
+from birdseg_transforms.lake.arrow import indices_in
 from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.calibration import LEAST_VERDICTS, SCORE_BINS, Calibration, Estimate, score_bins
-from birdseg_transforms.review.selection import Selection, indexed_threshold, working_threshold
+from birdseg_transforms.review.selection import Selection
+from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Review, Verdict
 
@@ -79,7 +80,7 @@ def _scan(lake: Lake, verdicts: Verdicts, table: Table, labels: Sequence[str]) -
     histograms, names = np.zeros((len(labels), SCORE_BINS), np.int64), pa.array(labels)
     found = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
     for hits in Selection(table, () if table is Table.SEGMENTS else labels).scan(lake, _HIT_COLUMNS):
-        numbers, classes, scores = verdicts.numbers_on(hits), places_in(hits["label"], names), hits["score"].to_numpy()
+        numbers, classes, scores = verdicts.numbers_on(hits), indices_in(hits["label"], names), hits["score"].to_numpy()
         np.add.at(histograms.reshape(-1), classes * SCORE_BINS + score_bins(scores), 1)
         found.append((numbers[numbers >= 0], classes[numbers >= 0], scores[numbers >= 0]))
     return histograms, *map(np.concatenate, zip(*found, strict=True))

@@ -10,19 +10,20 @@ import pyarrow as pa
 
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, Mark, shown
-from birdseg_transforms.labels.matching import Catalogue, Placed, assign, checked_labels, wanted_keys
+from birdseg_transforms.labels.marks import LabelFile, Mark
+from birdseg_transforms.labels.matching import FileMark, assign, checked_labels, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
+from birdseg_transforms.labels.recording_names import RecordingNames
 from birdseg_transforms.labels.verdicts import current_marks
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
-from birdseg_transforms.lake.models import some_of
 from birdseg_transforms.lake.recordings import recordings_with
 from birdseg_transforms.lake.rows import Row
 from birdseg_transforms.lake.verdicts import read_verdicts, steps_to_store
 from birdseg_transforms.lake.writing import writing
 from birdseg_transforms.method import SEGMENT_LABEL
-from birdseg_transforms.review.selection import class_spellings, named_recordings
+from birdseg_transforms.review.lookup import class_spellings, named_recordings
 from birdseg_transforms.storage import Url
+from birdseg_transforms.wording import shown, some_of
 
 _SAME_VERDICT = itemgetter("uri", "label", "start_s", "end_s", "verdict")
 _ORDER = itemgetter("judged_at", "uri", "start_s", "end_s", "label")
@@ -39,7 +40,7 @@ class Judged:
     notes: Sequence[str]
 
 
-def judge(lake_url: Url, verdict_urls: Iterable[Url]) -> Judged:
+def store_verdicts(lake_url: Url, verdict_urls: Iterable[Url]) -> Judged:
     """Store the verdicts of some label files. Of two on one stretch and class, the later holds."""
     lake, files = Lake.open(lake_url), read_label_files(verdict_urls)
     with writing(lake.uri) as journal:
@@ -104,19 +105,19 @@ def _current(rows: Sequence[Row]) -> Iterator[Row]:
     return (rows[number] for number in sorted(mark.line for own in marks.values() for mark in current_marks(own)))
 
 
-def _placed(lake: Lake, files: Sequence[LabelFile]) -> tuple[dict[str, list[Placed]], list[str]]:
+def _placed(lake: Lake, files: Sequence[LabelFile]) -> tuple[dict[str, list[FileMark]], list[str]]:
     """The verdicts of each recording, and a cause for each that has none. Those must not keep the others out."""
     durations_s = named_recordings(lake, wanted_keys(files))
-    catalogue, placed, problems = Catalogue(durations_s), defaultdict[str, list[Placed]](list), list[str]()
+    names, placed, problems = RecordingNames(durations_s), defaultdict[str, list[FileMark]](list), list[str]()
     for file in files:
         by_audio: dict[str | None, list[Mark]] = defaultdict(list)
         for mark in (mark for mark in file.marks if mark.verdict):
             by_audio[mark.audio].append(mark)
         for marks in by_audio.values():
             try:
-                ((uri, own),) = assign([replace(file, marks=marks)], catalogue.find, "in the lake").items()
+                ((uri, own),) = assign([replace(file, marks=marks)], names.find, "in the lake").items()
                 if (duration_s := durations_s[uri]) is None:
-                    raise BirdsegError(f"{file.place(marks[0])}: {shown(uri)} failed to index")
+                    raise BirdsegError(f"{file.location(marks[0])}: {shown(uri)} failed to index")
                 checked_labels({uri: own}, {uri: duration_s})
                 placed[uri] += own
             except BirdsegError as error:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.method import DEFAULT_THRESHOLD, RSEC
 
-FRAME_S = 0.01
+SCORING_FRAME_S = 0.01
 
 
 class Detection(Protocol):
@@ -78,7 +78,7 @@ def frame_curve(recordings: Iterable[tuple[float, Sequence[Label], Sequence[Dete
     right: list[int] = []
     wanted = 0
     for duration_s, labels, segments in recordings:
-        centres_s = (np.arange(int(duration_s / FRAME_S)) + 0.5) * FRAME_S
+        centres_s = (np.arange(int(duration_s / SCORING_FRAME_S)) + 0.5) * SCORING_FRAME_S
         labelled = _covering([label for label in labels if not label.wrong], centres_s) > 0
         ranked = sorted(segments, key=lambda segment: segment.score)
         best = _covering(ranked, centres_s)
@@ -110,7 +110,7 @@ def phrase_curves(
             found[phrase.label].append(phrase)
         for name, detections in found.items():
             scores[name] += (detection.score for detection in detections)
-            right[name] += judge(detections, truth[name], rsec)
+            right[name] += match_to_labels(detections, truth[name], rsec)
     return {
         name: Curve.of(scores[name], np.ones(len(scores[name])), right[name], wanted[name]) for name in sorted(wanted)
     }
@@ -144,11 +144,11 @@ def window_curves(
     }
 
 
-def judge(detections: Sequence[Detection], labels: Sequence[Label], rsec: float = RSEC) -> list[bool]:
+def match_to_labels(detections: Sequence[Detection], labels: Sequence[Label], rsec: float = RSEC) -> list[bool]:
     """Whether each detection of one class and recording is right. The best ones claim their labels first."""
     unclaimed: list[Label | None] = [*sorted(labels, key=lambda label: label.start_s)]
     label_starts_s = np.sort([label.start_s for label in labels])
-    reach_s = rsec * max((label.end_s - label.start_s for label in labels), default=0) + FRAME_S
+    reach_s = rsec * max((label.end_s - label.start_s for label in labels), default=0) + SCORING_FRAME_S
     starts_s = np.array([detection.start_s for detection in detections])
     firsts, ends = (np.searchsorted(label_starts_s, starts_s + shift_s) for shift_s in (-reach_s, reach_s))
     right = [False] * len(detections)

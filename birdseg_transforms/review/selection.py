@@ -1,11 +1,9 @@
 """Choosing detections from a lake, in bounded memory."""
 
-import difflib
 import operator
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -14,21 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from birdseg_transforms.audio.timing import parse_zone
-from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import quoted, shown
-from birdseg_transforms.labels.matching import name_key
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
-from birdseg_transforms.lake.catalog import places_in
+from birdseg_transforms.lake.arrow import indices_in
 from birdseg_transforms.lake.layout import Part
-from birdseg_transforms.method import DEFAULT_THRESHOLD, SEGMENT_LABEL
-from birdseg_transforms.storage import file_name, join, path_of
-from birdseg_transforms.text import one_line
+from birdseg_transforms.method import SEGMENT_LABEL
 
 _MIN_SORTED_ROWS = 1 << 14
 # A classifier hears a window whole. Label files need a band, and this is the one that BirdNET writes.
 _SPECIES_BAND = {"low_hz": 0.0, "high_hz": 15_000.0}
-_DATE_LENGTH = len("2026-05-01")
 
 
 @dataclass(frozen=True)
@@ -86,7 +77,7 @@ def by_recording(lake: Lake, part: Part, streams: Sequence[Iterator[pa.Table]]) 
     while min(reached) < len(ids):
         behind = reached.index(min(reached))
         if (rows := next(streams[behind], None)) is not None:
-            held.append(rows.append_column("place", pa.array(places_in(rows["recording_id"], ids))))
+            held.append(rows.append_column("place", pa.array(indices_in(rows["recording_id"], ids))))
         reached[behind] = len(ids) if rows is None else held[-1]["place"][-1].as_py()
         cuts = [(one, int(one["place"].to_numpy().searchsorted(min(reached)))) for one in held]
         held = [one.slice(cut) for one, cut in cuts if cut < len(one)]
@@ -131,102 +122,3 @@ class Leaders:
         self._tables = [rows.filter(ranks < self._count)]
         self._sort_at_rows = max(_MIN_SORTED_ROWS, len(self._tables[0]))
         return self._tables[0]
-
-
-def indexed_threshold(lake: Lake, table: Table) -> float:
-    """The score from which the lake holds every hit of a table, with the candidates."""
-    return max((model.lowest_score for model in lake.models_of(table)), default=0)
-
-
-def working_threshold(lake: Lake, table: Table, wanted: float | None) -> float:
-    """The score from which a hit counts as a detection."""
-    if wanted is None:
-        return max([DEFAULT_THRESHOLD, *(model.threshold for model in lake.models_of(table))])
-    return max(wanted, indexed_threshold(lake, table))
-
-
-def require_outside_tables(uri: str, lake_uri: str) -> None:
-    if any(f"{uri}/".startswith(join(lake_uri, table, "")) for table in Table):
-        raise BirdsegError(f"{shown(uri)} is a table of the lake, or lies in one: choose another --output")
-
-
-def recordings_below(lake: Lake, folders: tuple[str, ...]) -> Iterator[tuple[str, float | None]]:
-    """The URI and duration of each recording below the folders. A failed one has no duration."""
-    for rows in lake.scan(Table.RECORDINGS, ["uri", "duration_s"]):
-        for uri, duration_s in zip(rows["uri"].to_pylist(), rows["duration_s"].to_pylist(), strict=True):
-            if f"{path_of(uri)}/".startswith(folders):
-                yield uri, duration_s
-
-
-def named_recordings(lake: Lake, keys: Collection[str], root: str = "") -> dict[str, float | None]:
-    """Those whose `name_key` is one of these."""
-    return {uri: length for uri, length in recordings_below(lake, (root,)) if name_key(file_name(uri)) in keys}
-
-
-def resolve_labels(lake: Lake, typed: Iterable[str]) -> dict[Table, list[str]]:
-    """The classes of each table that these names mean. A species may also be given by its scientific name."""
-    if not (typed := list(typed)):
-        return {}
-    if not (spellings := class_spellings(lake)):
-        raise BirdsegError("the lake has no classes: it was indexed without --templates or --classifier")
-    names = _resolve(typed, spellings, "class", lambda name, known: one_line(name).casefold() == known.casefold())
-    pairs = list(dict.fromkeys(pair for name in names for pair in spellings[name]))
-    return {table: [label for own, label in pairs if own is table] for table in dict(pairs)}
-
-
-def class_spellings(lake: Lake) -> dict[str, list[tuple[Table, str]]]:
-    """For each name that a class goes by, its table and its label."""
-    spellings: dict[str, list[tuple[Table, str]]] = defaultdict(list)
-    for table in (Table.PHRASES, Table.SPECIES):
-        for label in lake.labels(table):
-            spellings[label].append((table, label))
-    for label, name in lake.scientific_names().items():
-        for spelling in {name, f"{name}_{label}"} - {label}:
-            spellings[spelling].append((Table.SPECIES, label))
-    return dict(spellings)
-
-
-def resolve_deployments(lake: Lake, typed: Iterable[str]) -> list[str]:
-    """A deployment that is a folder's path may be given by its last parts."""
-    if not (typed := list(typed)):
-        return []
-    batches = lake.scan(Table.RECORDINGS, ["deployment"])
-    known = {name for rows in batches for name in rows["deployment"].unique().to_pylist()}
-    return _resolve(typed, known, "deployment", lambda name, known: f"/{known}".endswith(f"/{name.strip('/')}"))
-
-
-def time_bounds(
-    lake: Lake, since: datetime | str | None, until: datetime | str | None, timezone: str | None
-) -> tuple[datetime | None, datetime | None]:
-    """In UTC. A time that states no offset is in `timezone`, or else in the lake's."""
-    zone = parse_zone(timezone or lake.settings.timezone or "UTC")
-    first, end = (one and one.replace(tzinfo=one.tzinfo or zone).astimezone(UTC) for one in typed_bounds(since, until))
-    if first and end and first >= end:
-        raise BirdsegError(f"--since {since} is not before --until {until}")
-    return first, end
-
-
-def typed_bounds(since: datetime | str | None, until: datetime | str | None) -> tuple[datetime | None, datetime | None]:
-    """With an offset only if one was typed. A date as `until` means the end of that day."""
-    return _parse_time(str(since)) if since else None, _parse_time(str(until), end_of_day=True) if until else None
-
-
-def _parse_time(text: str, *, end_of_day: bool = False) -> datetime:
-    try:
-        time = datetime.fromisoformat(text.strip())
-        if not MINYEAR < time.year < MAXYEAR:
-            raise OverflowError
-        return time + timedelta(days=end_of_day and len(text.strip()) <= _DATE_LENGTH)
-    except (ValueError, OverflowError):
-        raise BirdsegError(f"{quoted(text)} is not a time such as 2026-05-01 or 2026-05-01T06:30") from None
-
-
-def _resolve(typed: list[str], known: Collection[str], kind: str, means: Callable[[str, str], bool]) -> list[str]:
-    resolved = []
-    for name in typed:
-        matches = [name] if name in known else sorted(each for each in known if means(name, each))
-        if not matches:
-            nearest = ", ".join(map(quoted, difflib.get_close_matches(name, known, cutoff=0)))
-            raise BirdsegError(f"the lake has no {kind} {quoted(name)}; the nearest are {nearest}")
-        resolved += matches
-    return resolved

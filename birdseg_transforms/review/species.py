@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.lake.models import Model
+from birdseg_transforms.review.lookup import class_spellings
 from birdseg_transforms.review.metrics import Curve, NamedDetection, window_curves
-from birdseg_transforms.review.selection import class_spellings
 from birdseg_transforms.windows import Windows
 
 

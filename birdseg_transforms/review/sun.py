@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import quoted
+from birdseg_transforms.units import DAY_S, HOUR_S
+from birdseg_transforms.wording import quoted
 
-HOUR_S = 3600
-DAY_S = 24 * HOUR_S
 EVENTS = ("sunrise", "sunset")
 _MAX_SHIFT_H = 12
 # Short of the polar circles, a straight line between every fourth day is within 20 s.

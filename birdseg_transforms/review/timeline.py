@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.audio.timing import Gap, elapsed_s
 from birdseg_transforms.lake import Table
-from birdseg_transforms.lake.catalog import places_in
+from birdseg_transforms.lake.arrow import indices_in, lists_contain
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.review.places import Place
-from birdseg_transforms.review.sun import DAY_S, Position
+from birdseg_transforms.review.sun import Position
+from birdseg_transforms.units import DAY_S
 
 Times = NDArray[np.float64]
 Owners = NDArray[np.intp]
@@ -76,7 +77,7 @@ class Timeline:
 
     def times_of(self, detections: pa.Table) -> tuple[Owners, Times]:
         """Each detection's recording and start. The time is NaN if it is unknown, or the recording is not here."""
-        owners = places_in(detections["recording_id"], self.recordings["recording_id"].combine_chunks())
+        owners = indices_in(detections["recording_id"], self.recordings["recording_id"].combine_chunks())
         offsets_s, gaps = detections["start_s"].to_numpy().copy(), self.recordings["gaps"]
         for owner in np.intersect1d(np.flatnonzero(gaps.is_valid()), owners) if gaps.null_count < len(gaps) else ():
             own = owners == owner
@@ -100,9 +101,11 @@ class Timeline:
         models = [model for model in models if model.table == table]
         classes = [{*model.labels} for model in models]
         covers = np.array([[table is Table.SEGMENTS or label in own for label in labels] for own in classes], np.bool_)
-        analysed = _holds(self.recordings["models"], [model.id for model in models])
+        analysed = lists_contain(self.recordings["models"], [model.id for model in models])
         searched = analysed @ covers.reshape(len(models), len(labels))
-        return searched & ~_holds(self.recordings["unheard_labels"], labels) if table is Table.PHRASES else searched
+        return (
+            searched & ~lists_contain(self.recordings["unheard_labels"], labels) if table is Table.PHRASES else searched
+        )
 
     def _groups(self, of_places: Sequence[Any], owners: Owners) -> Iterator[tuple[Any, Owners]]:
         """By a value of their places, for those that have one and whose time is in UTC."""
@@ -117,15 +120,6 @@ class Timeline:
 
 def _offset_s(zone: tzinfo, utc_s: float) -> float:
     return (datetime.fromtimestamp(utc_s, UTC).astimezone(zone).utcoffset() or timedelta()).total_seconds()
-
-
-def _holds(lists: pa.ChunkedArray, values: Sequence[str]) -> NDArray[np.bool_]:
-    """Shaped (lists, values)."""
-    lists = lists.combine_chunks()
-    held = np.zeros((len(lists), len(values) + 1), np.bool_)
-    columns = pc.index_in(lists.flatten(), pa.array(values, pa.string())).fill_null(-1).to_numpy()
-    held[pc.list_parent_indices(lists).to_numpy(), columns] = True
-    return held[:, :-1]
 
 
 def _floats(column: pa.Array | pa.ChunkedArray) -> Times:

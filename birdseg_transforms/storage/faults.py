@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage.uris import WEB_SCHEMES, split_scheme, without_secrets
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 PATIENCE_VARIABLE = "BIRDSEG_RETRY_SECONDS"
 STALL_VARIABLE = "BIRDSEG_STALL_SECONDS"
@@ -83,7 +83,7 @@ def stall_s() -> float:
     return seconds_from(STALL_VARIABLE, _DEFAULT_STALL_S)
 
 
-def with_retries(request: Callable[[], Result], uri: str) -> Result:
+def with_retries(request: Callable[[], Value], uri: str) -> Value:
     """Repeat a request to a remote store until it succeeds, is refused, or has failed for too long."""
     deadline, pause_s = None, _FIRST_PAUSE_S
     while True:

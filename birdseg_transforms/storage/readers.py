@@ -1,28 +1,16 @@
 """Seekable files over ranges of bytes that lie elsewhere."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_CONCURRENT_REQUESTS = 32
 # An eager reader asks for these at once, so that it need not wait for its second block.
 FIRST_BLOCKS = 2
 _BLOCKS_AHEAD = 3
 # Besides those ahead: the one being read, and the file's first and last, where decoders look for metadata.
 _BLOCKS_KEPT = _BLOCKS_AHEAD + 3
 fetchers = ThreadPoolExecutor(64, thread_name_prefix="birdseg-fetch")
-
-
-def concurrently(request: Callable[[Item], Result], items: Iterable[Item], *, remote: bool) -> list[Result]:
-    """`map` for requests to storage. Remote ones mostly wait, so they are made side by side."""
-    if not remote:
-        return list(map(request, items))
-    with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as threads:
-        return list(threads.map(request, items))
 
 
 class _SizedReader(io.RawIOBase):

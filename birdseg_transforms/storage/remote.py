@@ -22,7 +22,7 @@ from birdseg_transforms.storage.readers import BlockReader, fetchers
 from birdseg_transforms.storage.store import UNFINISHED_SUFFIX, StoredFile
 from birdseg_transforms.storage.uris import split_scheme
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 Info = dict[str, Any]
 # Names relative to a folder, and the token of the next page if there is one.
 Page = tuple[list[tuple[str, Info]], str | None]
@@ -81,7 +81,7 @@ class RemoteStore:
         with suppress(Missing):
             self._ask(self._remove, uri)
 
-    def _ask(self, request: Callable[..., Result], uri: str, *more: Any) -> Result:
+    def _ask(self, request: Callable[..., Value], uri: str, *more: Any) -> Value:
         return with_retries(partial(request, uri, *more), uri)
 
     def _check_unchanged(self, file: StoredFile) -> None:

@@ -154,7 +154,7 @@ class AnalyseRecordings(beam.PTransform[Any, Any]):
             | "Pack" >> beam.Map(_packed, pending_files, lanes, small=bool(self._executor))
         )
         if not self._executor:
-            batches = batches | "Split" >> beam.FlatMap(lambda pile: [(one.place, [one]) for one in pile]) | Spread()
+            batches = batches | "Split" >> beam.FlatMap(lambda pile: [(one.sort_key, [one]) for one in pile]) | Spread()
         if not runs_locally(options):  # Flink deals keys by their hash, which leaves some slots twice the work.
             batches |= "Even" >> beam.Reshuffle()
         analyse = _Analyse(self._executor, self._workers, runs_locally(options), not works_on_this_machine(options))

@@ -10,12 +10,15 @@ from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
 from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.inputs import Source, files_of, input_urls
-from birdseg_transforms.indexing.models import Packed, describe, unpack
+from birdseg_transforms.indexing.inputs import InputGroup as Source
+from birdseg_transforms.indexing.inputs import files_of, input_urls
+from birdseg_transforms.indexing.models import Packed, describe
+from birdseg_transforms.indexing.models import load_cached as unpack
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.placement import Placement, Timing, offset_varies
-from birdseg_transforms.lake.rows import Result, detection_rows, ledger_rows
+from birdseg_transforms.lake.rows import RecordingRows as Result
+from birdseg_transforms.lake.rows import detection_rows, ledger_rows
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import StoredFile

@@ -67,14 +67,14 @@ class _ExtractFn(DetectFn):
         self._sample_rate, self._pad_s, self._length_s = sample_rate, pad_s, length_s
 
     def process(self, recording: Any, given: tuple[Model, Packed]) -> Iterator[Any]:
-        from birdseg_transforms.indexing.tape import Tape
+        from birdseg_transforms.indexing.spool import SampleSpool
 
         model = given[0]
         with tempfile.TemporaryFile() as file:
-            tape = Tape(file, self._sample_rate)
-            for result in self.results(recording, given, (tape.model, tape)):
+            spool = SampleSpool(file, self._sample_rate)
+            for result in self.results(recording, given, (spool.model, spool)):
                 yield from self.failures([result])
                 for rows in detection_rows([result], [model], model.table):
                     for row in as_elements(rows, ROW_TYPES[model.table]):
                         length_s = self._length_s or row.end_s - row.start_s + 2 * self._pad_s
-                        yield row, tape.excerpt(result, (row.start_s + row.end_s - length_s) / 2, length_s)
+                        yield row, spool.excerpt(result, (row.start_s + row.end_s - length_s) / 2, length_s)

@@ -9,7 +9,14 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.inputs import Source, as_texts, files_of, input_urls, require_recordings, sources_of
+from birdseg_transforms.indexing.inputs import (
+    InputGroup,
+    as_texts,
+    files_of,
+    input_groups,
+    input_urls,
+    require_recordings,
+)
 from birdseg_transforms.storage import Url
 from birdseg_transforms.transforms.elements import Recording, url_of
 from birdseg_transforms.transforms.runners import require_no_credentials, require_visible
@@ -37,10 +44,10 @@ class MatchRecordings(beam.PTransform[Any, Any]):
             require_no_credentials(self._inputs, urls.pipeline.options)
             require_visible(self._inputs, urls.pipeline.options)
             urls = urls | beam.Impulse() | "Check" >> beam.FlatMap(_checked, input_urls(self._inputs))
-        sources = urls | "ReadManifests" >> beam.FlatMap(_keyed_sources, len(self._inputs)) | Spread()
+        groups = urls | "ReadManifests" >> beam.FlatMap(_keyed_groups, len(self._inputs)) | Spread()
         if self._for_index:
-            return sources | "List" >> beam.FlatMap(_listing)
-        keyed = sources | "List" >> beam.FlatMap(_keyed_recordings)
+            return groups | "List" >> beam.FlatMap(_listing)
+        keyed = groups | "List" >> beam.FlatMap(_keyed_recordings)
         return keyed | "GroupByUri" >> beam.GroupByKey() | "KeepOne" >> beam.Map(_one_recording)
 
 
@@ -49,19 +56,19 @@ def _checked(_: bytes, urls: list[str]) -> list[str]:
     return urls
 
 
-def _keyed_sources(url: Any, named_inputs: int) -> Iterator[tuple[int, Source]]:
-    for source in sources_of(input_urls(url_of(url))[0], as_entry=not named_inputs):
-        yield zlib.crc32(source.urls[0].encode()), source._replace(has_company=named_inputs > 1)
+def _keyed_groups(url: Any, named_inputs: int) -> Iterator[tuple[int, InputGroup]]:
+    for group in input_groups(input_urls(url_of(url))[0], as_entry=not named_inputs):
+        yield zlib.crc32(group.urls[0].encode()), group._replace(has_company=named_inputs > 1)
 
 
-def _listing(source: Source) -> Iterator[Any]:
+def _listing(group: InputGroup) -> Iterator[Any]:
     passed_over: Counter[str] = Counter()
-    yield from files_of(source, passed_over)
+    yield from files_of(group, passed_over)
     yield passed_over
 
 
-def _keyed_recordings(source: Source) -> Iterator[tuple[str, Recording]]:
-    return ((file.uri, Recording(*file)) for file in files_of(source))
+def _keyed_recordings(group: InputGroup) -> Iterator[tuple[str, Recording]]:
+    return ((file.uri, Recording(*file)) for file in files_of(group))
 
 
 def _one_recording(group: tuple[str, Iterable[Recording]]) -> Recording:

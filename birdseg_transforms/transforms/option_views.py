@@ -4,14 +4,14 @@ from typing import TypeVar, cast
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
-View = TypeVar("View", bound=PipelineOptions)
+Options = TypeVar("Options", bound=PipelineOptions)
 
 
 class RememberedViews(PipelineOptions):
     """Building the job asks for some 600 views, which is a third of a small run. All share one set of values."""
 
-    def view_as(self, cls: type[View]) -> View:
+    def view_as(self, cls: type[Options]) -> Options:
         views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
-        return cast(View, views[cls])
+        return cast(Options, views[cls])

@@ -17,7 +17,7 @@ from birdseg_transforms.transforms.runners import require_no_credentials, requir
 from birdseg_transforms.transforms.spread import Spread
 
 if TYPE_CHECKING:
-    from birdseg_transforms.queries.searching import Source
+    from birdseg_transforms.queries.searching import ExampleSource
 
 # The hits of one recording are verified together, so that it is opened once.
 _VERIFYING_GROUPS = 256
@@ -33,7 +33,7 @@ class SearchLake(beam.PTransform[Any, Any]):
     >>> hits = pipeline | SearchLake("gs://lake/birds", "vireo.wav", top=500)
     """
 
-    def __init__(self, lake: Url, examples: "Source | Iterable[Source]", **options: Any) -> None:
+    def __init__(self, lake: Url, examples: "ExampleSource | Iterable[ExampleSource]", **options: Any) -> None:
         from birdseg_transforms.queries.searching import Search  # It loads numba, which indexing's launcher is spared.
 
         super().__init__()

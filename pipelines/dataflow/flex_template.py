@@ -4,6 +4,8 @@ import argparse
 import json
 import re
 from dataclasses import fields
+from types import NoneType
+from typing import get_args
 
 import apache_beam as beam
 
@@ -12,27 +14,16 @@ from birdseg_transforms.classifiers.options import ClassifierOptions
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.transforms.runners import pipeline_options
 
-TEXT_SETTINGS = (
-    "method",
-    "timezone",
-    "deployment_pattern",
-    "time_pattern",
-    "classifier",
-    "classifier_labels",
-    "classifier_activation",
-    "species_list",
-)
-
 parser = argparse.ArgumentParser(allow_abbrev=False, argument_default=argparse.SUPPRESS)
 parser.add_argument("--input", dest="inputs", required=True)
 parser.add_argument("--output", required=True)
 parser.add_argument("--dictionary")
 parser.add_argument("--templates", type=re.compile(r",\s*(?=gs://)").split)
 parser.add_argument("--deployments")
-for name in (
-    field.name for field in (*fields(Settings), *fields(ClassifierOptions)) if field.name != "dry_run"
-):  # That name is Beam's here.
-    parser.add_argument(f"--{name}", type=str if name in TEXT_SETTINGS else json.loads)
+for field in (*fields(Settings), *fields(ClassifierOptions)):
+    if field.name != "dry_run":  # That name is Beam's here.
+        is_number_or_flag = set(get_args(field.type) or [field.type]) <= {bool, int, float, NoneType}
+        parser.add_argument(f"--{field.name}", type=json.loads if is_number_or_flag else str)
 
 if __name__ == "__main__":
     args, beam_flags = parser.parse_known_args()

@@ -158,7 +158,7 @@ def test_what_cannot_work_stops_the_run_before_any_audio(
 def test_a_missing_runtime_is_named_also_for_a_stored_model(archive, lake, tmp_path, analysed, monkeypatch):
     index(archive / "north", lake, **saved(tmp_path, tflite_model(), name="tiny.tflite"))
     analysed.clear()
-    models._unpacked.cache_clear()
+    models._cached.cache_clear()
     monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
     with pytest.raises(BirdsegError, match="needs the extra classifiers"):
         index(archive, lake)

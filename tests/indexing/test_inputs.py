@@ -4,7 +4,7 @@ import pytest
 
 from birdseg_transforms import BirdsegError
 from birdseg_transforms.indexing import inputs
-from birdseg_transforms.indexing.inputs import files_of, input_urls, require_recordings, sources_of
+from birdseg_transforms.indexing.inputs import files_of, input_groups, input_urls, require_recordings
 from birdseg_transforms.storage import read_bytes
 from tests.archives import write_files
 
@@ -18,7 +18,7 @@ def top(tmp_path):
 
 
 def listed(*urls):
-    return [file for url in input_urls(urls) for source in sources_of(url) for file in files_of(source)]
+    return [file for url in input_urls(urls) for source in input_groups(url) for file in files_of(source)]
 
 
 def names(top, *urls):
@@ -105,9 +105,9 @@ def test_a_stray_quotation_mark_swallows_no_line(top):
 
 
 def test_a_long_manifest_is_shared_out_and_keeps_what_is_missing(top, monkeypatch):
-    monkeypatch.setattr(inputs, "ENTRIES_PER_SOURCE", 2)
+    monkeypatch.setattr(inputs, "ENTRIES_PER_GROUP", 2)
     (top / "list.txt").write_text("a [1].WAV\ngone.wav\nsite/deep\nsite/dep\n")
-    assert len(list(sources_of(str(top / "list.txt")))) == 2
+    assert len(list(input_groups(str(top / "list.txt")))) == 2
     versions = {os.path.basename(file.uri.rstrip("/")): bool(file.version) for file in listed(top / "list.txt")}
     assert versions == {"a [1].WAV": True, "gone.wav": False, "c.mp3": True, "dep": False}
 

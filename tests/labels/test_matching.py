@@ -4,8 +4,9 @@ import pytest
 from birdseg_transforms import storage
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels import writing
-from birdseg_transforms.labels.matching import Catalogue, assign, name_key, wanted_keys
+from birdseg_transforms.labels.matching import assign, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
+from birdseg_transforms.labels.recording_names import RecordingNames, name_key
 from birdseg_transforms.review.file_names import FileNames
 from tests.archives import write_files
 
@@ -22,7 +23,7 @@ def matched(folder, files, indexed=("data/south/X.WAV",)):
     write_files(folder, {name: content.replace(b"ROOT", bytes(folder)) for name, content in files.items()})
     labels, root = read_label_files([folder]), f"{storage.canonical_uri(folder)}/"
     uris = [root + path for path in indexed if name_key(storage.file_name(path)) in wanted_keys(labels)]
-    return [uri.removeprefix(root) for uri in assign(labels, Catalogue(uris).find, "in the lake")]
+    return [uri.removeprefix(root) for uri in assign(labels, RecordingNames(uris).find, "in the lake")]
 
 
 @pytest.mark.parametrize(

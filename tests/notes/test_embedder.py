@@ -6,7 +6,7 @@ import pytest
 
 from birdseg_transforms.audio.shards import sound_shards
 from birdseg_transforms.audio.sound import Sound
-from birdseg_transforms.indexing.models import Packed, unpack
+from birdseg_transforms.indexing.models import Packed, load_cached
 from birdseg_transforms.method import NOTE_THRESHOLD
 from birdseg_transforms.notes.embedding import EMBEDDING_LENGTH, pack_embeddings
 from birdseg_transforms.queries.notes import Notes, embeddings_of
@@ -18,7 +18,7 @@ HIGH = [Note(0.2, (8_000, 6_500, 7_500))]
 
 
 def notes_in(samples, rate=RATE):
-    embedder = unpack(Packed.built_in_embedder())
+    embedder = load_cached(Packed.built_in_embedder())
     shards = sound_shards(Sound.of(samples, rate), embedder.grids)
     return embedder.join(embedder.detect_shard(shard, NOTE_THRESHOLD) for shard in shards)
 

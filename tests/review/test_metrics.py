@@ -3,7 +3,14 @@ import pytest
 
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.phrases.bank import Phrase
-from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, judge, mean_scores, phrase_curves
+from birdseg_transforms.review.metrics import (
+    Curve,
+    best_threshold,
+    frame_curve,
+    match_to_labels,
+    mean_scores,
+    phrase_curves,
+)
 
 
 def found(start_s, end_s, score=1.0, label="a"):
@@ -43,7 +50,7 @@ def test_judging_equals_trying_every_label(seed):
                 unclaimed.remove(label)
                 expected[index] = True
                 break
-    assert judge(detections, labels) == expected
+    assert match_to_labels(detections, labels) == expected
 
 
 def test_a_worked_example():

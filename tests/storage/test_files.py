@@ -9,8 +9,8 @@ import pytest
 
 from birdseg_transforms import BirdsegError, storage
 from birdseg_transforms.storage import Missing, StorageFault, Unavailable, remote
+from birdseg_transforms.storage.concurrency import concurrently
 from birdseg_transforms.storage.faults import PATIENCE_VARIABLE, STALL_VARIABLE
-from birdseg_transforms.storage.readers import concurrently
 from tests.archives import packed, write_files
 from tests.file_servers import SHUT
 from tests.servers import DROP, STALL

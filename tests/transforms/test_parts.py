@@ -76,7 +76,7 @@ def test_unreadable_recordings_are_a_second_output(archive):
 
 def test_a_model_in_any_form_is_unpacked_once(archive, templates, monkeypatch):
     bank, unpacked, from_bytes = TemplateBank.load(templates), [], TemplateBank.from_bytes
-    models._unpacked.cache_clear()
+    models._cached.cache_clear()
     monkeypatch.setattr(TemplateBank, "from_bytes", lambda *given: unpacked.append(1) or from_bytes(*given))
     with new_pipeline(direct_num_workers=3) as pipeline:
         recordings = pipeline | MatchRecordings(archive)

@@ -88,7 +88,7 @@ class VectorTrainer:
         )
 
     def _describe(self, dataset: Dataset, times_s: Times, zones: tuple[int, int]) -> Floats:
-        """As `NoteVectors.describe`, for times in any reel of the same excerpts."""
+        """As `NoteVectors.describe`, for times in any dataset of the same excerpts."""
         described = np.zeros((len(times_s), VECTOR_LENGTH + 1), np.float32)
         clips, starts_s = dataset.locate(times_s.mean(axis=1))
         for clip in np.unique(clips):

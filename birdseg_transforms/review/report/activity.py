@@ -14,8 +14,9 @@ from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.review.report.coverage import Deployment
 from birdseg_transforms.review.report.hits import Hits
-from birdseg_transforms.review.sun import DAY_S, EVENTS, HOUR_S
+from birdseg_transforms.review.sun import EVENTS
 from birdseg_transforms.review.timeline import Owners, Timeline, Times
+from birdseg_transforms.units import DAY_S, HOUR_S
 
 # The charts of hours, of sunrise and of sunset each have this many bars.
 _BARS = 24

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.review.report.hits import Hit, Hits
 from birdseg_transforms.review.selection import Leaders
-from birdseg_transforms.review.sun import DAY_S
+from birdseg_transforms.units import DAY_S
 
 STRATA = 10
 _MIN_SORTED_ROWS = 1 << 14

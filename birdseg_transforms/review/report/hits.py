@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from birdseg_transforms.lake.catalog import places_in
+from birdseg_transforms.lake.arrow import indices_in as places_in
 from birdseg_transforms.review.timeline import Owners, Timeline, Times
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict

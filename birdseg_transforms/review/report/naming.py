@@ -12,19 +12,21 @@ from birdseg_transforms import storage
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels.cells import FORMULA_START
-from birdseg_transforms.labels.marks import LabelFile, quoted
-from birdseg_transforms.labels.matching import Catalogue, assign, wanted_keys
+from birdseg_transforms.labels.marks import LabelFile
+from birdseg_transforms.labels.matching import assign, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
+from birdseg_transforms.labels.recording_names import RecordingNames as Catalogue
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.method import DEFAULT_THRESHOLD
+from birdseg_transforms.review.lookup import named_recordings, resolve_deployments
 from birdseg_transforms.review.places import places_of
 from birdseg_transforms.review.report.cards import Card, cards_of, most_that_fit
 from birdseg_transforms.review.report.hits import Hit
 from birdseg_transforms.review.report.rendering import Reported, lowered_note, render, require_html, write_page
-from birdseg_transforms.review.selection import named_recordings, resolve_deployments
 from birdseg_transforms.sampling import evenly_spaced as spread
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
+from birdseg_transforms.wording import quoted
 
 # Each has to show enough members to train on.
 MAX_TYPES = 60

@@ -12,18 +12,14 @@ from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.phrases.bank import TemplatePicture
 from birdseg_transforms.review.file_names import common_folder
+from birdseg_transforms.review.lookup import resolve_deployments, resolve_labels
 from birdseg_transforms.review.report.cards import MAX_HITS, Card, cards_of, most_that_fit, origins_of
 from birdseg_transforms.review.report.choosing import Group
 from birdseg_transforms.review.report.hits import Hit
 from birdseg_transforms.review.report.media import Picture, template_picture
 from birdseg_transforms.review.report.rendering import Reported, lowered_note, render, require_html, write_page
 from birdseg_transforms.review.report.survey import Classes, Survey, commonest_species, survey
-from birdseg_transforms.review.selection import (
-    indexed_threshold,
-    resolve_deployments,
-    resolve_labels,
-    working_threshold,
-)
+from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.storage import Url
 from birdseg_transforms.verdict import Review

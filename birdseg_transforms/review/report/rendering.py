@@ -12,9 +12,9 @@ import jinja2
 
 from birdseg_transforms import storage
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import shown
 from birdseg_transforms.review.report.cards import Card
 from birdseg_transforms.storage import Url
+from birdseg_transforms.wording import shown
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from birdseg_transforms.review.report.activity import Activity
 from birdseg_transforms.review.report.choosing import Best, Chooser, Daily, Sample, Top
 from birdseg_transforms.review.report.coverage import Coverage, Deployment
 from birdseg_transforms.review.report.hits import Hits
-from birdseg_transforms.review.selection import Selection, indexed_threshold
+from birdseg_transforms.review.selection import Selection
+from birdseg_transforms.review.thresholds import indexed_threshold
 from birdseg_transforms.review.timeline import Timeline
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Review, Verdict

@@ -25,7 +25,7 @@ from birdseg_transforms.segmentation.adaptation import Adaptation, bounded, clos
 from birdseg_transforms.segmentation.adaptive import AdaptiveScorer
 from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP
 from birdseg_transforms.segmentation.mixture import fit_mixture
-from birdseg_transforms.segmentation.training.clips import NO_BIRD_MARKED, Clip, read_stretches, stretches_of
+from birdseg_transforms.segmentation.training.clips import NO_BIRD_MARKED, TrainingClip, read_stretches, stretches_of
 from birdseg_transforms.synthetic.backgrounds import hiss
 from birdseg_transforms.synthetic.birds import mix
 from birdseg_transforms.synthetic.species import BIRDS, OTHERS
@@ -92,7 +92,7 @@ def learn_adaptation(
     return _fit(frames)
 
 
-def _in_surroundings(clip: Clip) -> Clip:
+def _in_surroundings(clip: TrainingClip) -> TrainingClip:
     """A clip that was cut close would be its own noise floor. It is set in noise like that under its call."""
     if not clip.untimed or clip.bird.mean() < FILLED_SHARE:
         return clip
@@ -105,7 +105,7 @@ def _in_surroundings(clip: Clip) -> Clip:
     return replace(clip, samples=mix(noise, [(_SURROUNDINGS_S, clip.samples)], rate), labels=tuple(labels))
 
 
-def _frames_of(base: AdaptiveScorer, clip: Clip) -> _Frames:
+def _frames_of(base: AdaptiveScorer, clip: TrainingClip) -> _Frames:
     reading = base.network.read(band_power(Sound.of(clip.samples, clip.sample_rate), STANDARD_GRID))
     length = min(len(clip.bird), reading.power.shape[1])
     log_odds, bird = base.log_odds(reading)[:length], clip.bird[:length]
@@ -140,7 +140,7 @@ def _invented_frames(base: AdaptiveScorer) -> Iterator[_Frames]:
     for sound in sounds():
         noise = np.float32(np.abs(sound).max() * 10 ** rng.uniform(-3, -0.7)) * hiss(rng, _INVENTED_S, _RATE)
         samples = mix(noise, [(0, sound)], _RATE)
-        frames = _frames_of(base, Clip(samples, _RATE, complete=False))
+        frames = _frames_of(base, TrainingClip(samples, _RATE, complete=False))
         frames = _thinned(frames.where(frames.roles == _Role.UNJUDGED), 100)
         yield frames._replace(roles=np.full_like(frames.roles, _Role.INVENTED))
 

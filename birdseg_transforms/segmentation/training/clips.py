@@ -30,7 +30,7 @@ Stretch = tuple[LabelledRecording, float, float]
 
 
 @dataclass(frozen=True)
-class Clip:
+class TrainingClip:
     """Mono samples, and labels timed from their start. Where `complete`, every bird is labelled.
 
     The label of an `untimed` clip says only that its bird is in there.
@@ -66,12 +66,14 @@ class Clip:
         return slice(*(max(0, round(time_s / FRAME_S)) for time_s in (label.start_s, label.end_s)))
 
 
-def bird_clips(recordings: Sequence[LabelledRecording], *, complete_labels: bool, limit: int = MAX_CLIPS) -> list[Clip]:
+def bird_clips(
+    recordings: Sequence[LabelledRecording], *, complete_labels: bool, limit: int = MAX_CLIPS
+) -> list[TrainingClip]:
     clips = read_stretches(stretches_of(recordings, _is_bird, limit=limit), complete_labels)
     return [clip for clip in clips if clip.bird.any()]
 
 
-def unlabelled_clips(recordings: Sequence[LabelledRecording], limit: int = MAX_CLIPS) -> list[Clip]:
+def unlabelled_clips(recordings: Sequence[LabelledRecording], limit: int = MAX_CLIPS) -> list[TrainingClip]:
     clips = read_stretches(stretches_of(recordings, _is_bird, holding=False, limit=limit), complete_labels=True)
     return [replace(clip, labels=()) for clip in clips]
 
@@ -100,7 +102,7 @@ def stretches_of(
     return [stretches[i] for i in np.linspace(0, len(stretches) - 1, min(limit, len(stretches)), dtype=int)]
 
 
-def read_stretches(stretches: Sequence[Stretch], complete_labels: bool) -> Iterator[Clip]:
+def read_stretches(stretches: Sequence[Stretch], complete_labels: bool) -> Iterator[TrainingClip]:
     for recording, start_s, end_s in stretches:
         sound = recording.read(start_s, end_s)
         samples, sample_rate = sound.loudest_channel(), min(sound.sample_rate, _MAX_SAMPLE_RATE)
@@ -113,7 +115,7 @@ def read_stretches(stretches: Sequence[Stretch], complete_labels: bool) -> Itera
         )
         samples = soxr.resample(samples - samples.mean(), sound.sample_rate, sample_rate)
         complete = complete_labels and not recording.partly_labelled
-        yield Clip(samples, sample_rate, labels, recording.name, complete, recording.is_clip)
+        yield TrainingClip(samples, sample_rate, labels, recording.name, complete, recording.is_clip)
 
 
 def _shortest_s(recording: LabelledRecording) -> float:

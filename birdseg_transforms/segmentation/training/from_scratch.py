@@ -9,7 +9,7 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.segmentation.adaptive import AdaptiveScorer
 from birdseg_transforms.segmentation.network import Network
 from birdseg_transforms.segmentation.training.atoms import learn_atoms
-from birdseg_transforms.segmentation.training.clips import Clip
+from birdseg_transforms.segmentation.training.clips import TrainingClip
 from birdseg_transforms.segmentation.training.fit import fit_network
 from birdseg_transforms.segmentation.training.projection import learn_projection
 from birdseg_transforms.segmentation.training.scenes import SceneMaker
@@ -27,7 +27,7 @@ class Schedule:
 
 
 def train_from_scratch(
-    birds: Sequence[Clip], others: Sequence[Clip], schedule: Schedule, progress: Callable[[float], None]
+    birds: Sequence[TrainingClip], others: Sequence[TrainingClip], schedule: Schedule, progress: Callable[[float], None]
 ) -> AdaptiveScorer:
     maker = SceneMaker(Sources(birds, others, schedule.invented_birds))
     atoms = learn_atoms((maker.make() for _ in range(schedule.atom_scenes)), ATOMS)

@@ -12,7 +12,7 @@ from birdseg_transforms.segmentation.embedding import super_frames
 from birdseg_transforms.segmentation.mixture import fit_mixture
 from birdseg_transforms.segmentation.paper import PAPER_GRID, PaperScorer, magnitudes
 from birdseg_transforms.segmentation.segments import FRAME_S
-from birdseg_transforms.segmentation.training.clips import Clip
+from birdseg_transforms.segmentation.training.clips import TrainingClip
 
 _MAX_SUPER_FRAMES, _ENOUGH_FRAMES = 20_000, 100
 _CLEAR_RATIO = 4
@@ -20,7 +20,7 @@ _CLEAR_RATIO = 4
 _EMPHASIS = np.sqrt(np.maximum(PAPER_GRID.centres_hz, 0) / 4_000).astype(np.float32)[:, np.newaxis]
 
 
-def train_paper(birds: Sequence[Clip], *, atoms: int = 10, frames: int = 5) -> PaperScorer:
+def train_paper(birds: Sequence[TrainingClip], *, atoms: int = 10, frames: int = 5) -> PaperScorer:
     """The defaults are the paper's Z and w. A third of the mixture's components are dropped, as there."""
     components = atoms + atoms // 2
     labelled = sum(int(clip.bird.sum()) for clip in birds)
@@ -39,11 +39,11 @@ def train_paper(birds: Sequence[Clip], *, atoms: int = 10, frames: int = 5) -> P
     return PaperScorer(mixture.most_concentrated(atoms).reshape(atoms, PAPER_GRID.bands, frames), _EMPHASIS)
 
 
-def _clear_frames(clip: Clip) -> NDArray[np.intp]:
+def _clear_frames(clip: TrainingClip) -> NDArray[np.intp]:
     """The paper's birds were close. Where a labelled frame is mostly background, its direction is the background's."""
     energies = np.square(_spectrogram(clip)).sum(axis=0)[: len(clip.bird)]
     return np.flatnonzero(clip.bird[: len(energies)] & (energies > _CLEAR_RATIO * np.quantile(energies, 0.1)))
 
 
-def _spectrogram(clip: Clip) -> Floats:
+def _spectrogram(clip: TrainingClip) -> Floats:
     return _EMPHASIS * magnitudes(band_power(Sound.of(clip.samples, clip.sample_rate), PAPER_GRID))

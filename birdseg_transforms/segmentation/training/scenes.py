@@ -18,7 +18,7 @@ from birdseg_transforms.segmentation.contrast import FRAMES_PER_STEP, WINDOW_STE
 from birdseg_transforms.segmentation.network import ZONES
 from birdseg_transforms.segmentation.segments import true_runs
 from birdseg_transforms.segmentation.training.augment import Augmenter
-from birdseg_transforms.segmentation.training.sources import Source, Sources
+from birdseg_transforms.segmentation.training.sources import SoundSource, Sources
 from birdseg_transforms.segmentation.training.tracks import NO_CLASS, Track
 from birdseg_transforms.synthetic.chance import log_uniform
 
@@ -47,11 +47,11 @@ class Scene:
     bird_zones: Flags
     known_zones: Flags
     notes: list[tuple[Flags, int]]
-    others: list[Source]
+    others: list[SoundSource]
 
 
 class _Pool:
-    def __init__(self, share: float, sources: Sequence[Source]) -> None:
+    def __init__(self, share: float, sources: Sequence[SoundSource]) -> None:
         self.share, self.sources = share * bool(sources), sources
         self.reweigh()
 
@@ -98,16 +98,16 @@ class SceneMaker:
         sources = [*(self._draw(self._birds) for _ in range(birds)), *others]
         return self._scene([self._placed(source, background) for source in sources], background, others)
 
-    def _draw(self, pools: Sequence[_Pool]) -> Source:
+    def _draw(self, pools: Sequence[_Pool]) -> SoundSource:
         shares = np.cumsum([pool.share for pool in pools])
         pool = pools[int(shares.searchsorted(self._rng.random() * shares[-1], "right"))]
         return pool.sources[int(pool.bounds.searchsorted(self._rng.random() * pool.bounds[-1]))]
 
-    def _played(self, source: Source, spread: float) -> Track:
+    def _played(self, source: SoundSource, spread: float) -> Track:
         wanted = self._rng.lognormal(0, spread)
         return source.track(min(source.speeds, key=lambda speed: abs(np.log(speed / wanted))))
 
-    def _placed(self, source: Source, background: Track) -> Track:
+    def _placed(self, source: SoundSource, background: Track) -> Track:
         rng, augment = self._rng, self._augment
         track = self._played(source, spread=0.22)
         if rng.random() < _REPEATED_SHARES[track.is_bird] and track.active.any():
@@ -126,7 +126,7 @@ class SceneMaker:
         snr_db = 6 + 64 * rng.random() ** 1.8
         return track.scaled(np.float32(10 ** (snr_db / 10) / peak))
 
-    def _scene(self, tracks: list[Track], background: Track | None, others: list[Source]) -> Scene:
+    def _scene(self, tracks: list[Track], background: Track | None, others: list[SoundSource]) -> Scene:
         power = self._augment.mixed([track.power for track in [*tracks, *filter(None, [background])]])
         heard_bands, power = self._augment.recorded(power)
         steps = pooled(power, FRAMES_PER_STEP)

@@ -14,7 +14,7 @@ from birdseg_transforms.audio.sound import Floats, Sound
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
 from birdseg_transforms.segmentation.contrast import frame_power
 from birdseg_transforms.segmentation.segments import FRAME_S
-from birdseg_transforms.segmentation.training.clips import Clip
+from birdseg_transforms.segmentation.training.clips import TrainingClip
 from birdseg_transforms.segmentation.training.tracks import NO_CLASS, Track
 from birdseg_transforms.synthetic import calls, species
 from birdseg_transforms.synthetic.birds import mix
@@ -37,7 +37,7 @@ Kind = TypeVar("Kind")
 
 
 @dataclass(eq=False)
-class Source:
+class SoundSource:
     """A sound that can be played at any of `speeds`. It is drawn in proportion to `weight` times `difficulty`."""
 
     play: Callable[[float], Track]
@@ -55,7 +55,7 @@ class Source:
 class Sources:
     """`marked` birds have times from a label file, and `clips` only the times that their energy suggests."""
 
-    def __init__(self, birds: Sequence[Clip], others: Sequence[Clip], invented: int) -> None:
+    def __init__(self, birds: Sequence[TrainingClip], others: Sequence[TrainingClip], invented: int) -> None:
         self._rng = np.random.default_rng(0)
         self._classes: dict[str, int] = {}
         self.marked = [self._real(clip) for clip in birds if not clip.untimed]
@@ -71,7 +71,8 @@ class Sources:
         ]
         steady = [clip for clip, one in zip(others, self.others, strict=True) if _is_steady(one.track())]
         steady += [
-            Clip(make(self._rng, _SECONDS, _RATE), _RATE) for make in self._kinds(species.STEADY, 1 + invented // 30)
+            TrainingClip(make(self._rng, _SECONDS, _RATE), _RATE)
+            for make in self._kinds(species.STEADY, 1 + invented // 30)
         ]
         self.restless = [source for source in self.others if _is_restless(source.track())]
         self.steady = [self._real(clip) for clip in steady]
@@ -89,7 +90,7 @@ class Sources:
     def _class(self, name: str) -> int:
         return PITCH_CLASSES * self._classes.setdefault(name, len(self._classes)) if name else NO_CLASS
 
-    def _real(self, clip: Clip) -> Source:
+    def _real(self, clip: TrainingClip) -> SoundSource:
         classes = np.full(len(clip.bird), self._class(clip.name) if clip.untimed or not clip.labels else NO_CLASS)
         for label in () if clip.untimed else clip.labels:
             classes[clip.frames_of(label)] = self._class(label.name)
@@ -103,9 +104,9 @@ class Sources:
             return Track(power, clip_floor(power), clip.bird[frames], clip.known[frames], pitched, is_bird=True)
 
         speeds = _BIRD_SPEEDS if clip.untimed else _SONGBIRD_SPEEDS if clip.labels else _OTHER_SPEEDS
-        return Source(play, speeds, weight=min(20, len(clip.bird) * FRAME_S) ** 0.5)
+        return SoundSource(play, speeds, weight=min(20, len(clip.bird) * FRAME_S) ** 0.5)
 
-    def _bird(self, sing: Callable[[np.random.Generator, float, int], calls.Notes], number: int) -> Source:
+    def _bird(self, sing: Callable[[np.random.Generator, float, int], calls.Notes], number: int) -> SoundSource:
         notes = list(sing(self._rng, _SECONDS, _RATE))
         power = _power(mix(np.zeros(_SECONDS * _RATE, np.float32), notes, _RATE), _RATE)
         centres_s, bird = (np.arange(power.shape[1]) + 0.5) * FRAME_S, np.zeros(power.shape[1], bool)
@@ -117,14 +118,14 @@ class Sources:
         classes = np.full(len(bird), self._class(f"bird {number}") if number < _NAMED_SPECIES else NO_CLASS)
         floor = np.full((len(power), 1), 1e-8 * power.max() + 1e-24, np.float32)
         track = Track(power, floor, bird, np.ones_like(bird), classes, is_bird=True)
-        return Source(lambda _: track)
+        return SoundSource(lambda _: track)
 
-    def _other(self, make: Callable[[np.random.Generator, float, int], Floats], number: int) -> Source:
+    def _other(self, make: Callable[[np.random.Generator, float, int], Floats], number: int) -> SoundSource:
         sound_class = self._class(f"other {number}") if number < _NAMED_SPECIES // 3 else NO_CLASS
         track = Track.by_energy(_power(make(self._rng, _SECONDS, _RATE), _RATE), sound_class, is_bird=False)
-        return Source(lambda _: track)
+        return SoundSource(lambda _: track)
 
-    def _as_mp3(self, clip: Clip) -> Clip:
+    def _as_mp3(self, clip: TrainingClip) -> TrainingClip:
         """At a low bit rate, whose holes and flickering bands look like notes."""
         file, rate = io.BytesIO(), int(self._rng.choice([16_000, 22_050, 32_000, 44_100, 48_000]))
         samples = soxr.resample(clip.samples / np.abs(clip.samples).max(), clip.sample_rate, rate)

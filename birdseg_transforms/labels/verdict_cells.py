@@ -5,10 +5,11 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
-from birdseg_transforms.labels.cells import Row, is_missing, unguarded
-from birdseg_transforms.labels.marks import LineError, quoted
+from birdseg_transforms.labels.cells import TextRow, is_missing, unguarded
+from birdseg_transforms.labels.marks import LineError
 from birdseg_transforms.text import one_line
 from birdseg_transforms.verdict import Review, Verdict
+from birdseg_transforms.wording import quoted
 
 _SPELLINGS = {
     Verdict.RIGHT: "right,correct,true,yes,y,1,1.0",
@@ -31,7 +32,7 @@ _DAY_FORMATS = [
 ]
 
 
-def verdict_in(row: Row, column: int | None) -> Verdict | None:
+def verdict_in(row: TextRow, column: int | None) -> Verdict | None:
     if is_missing(cell := _text(row, column)):
         return None
     if cell.lower() not in _VERDICTS:
@@ -39,7 +40,7 @@ def verdict_in(row: Row, column: int | None) -> Verdict | None:
     return _VERDICTS[cell.lower()]
 
 
-def review_in(row: Row, column: int | None) -> Review | None:
+def review_in(row: TextRow, column: int | None) -> Review | None:
     if is_missing(cell := _text(row, column)):
         return None
     try:
@@ -48,7 +49,7 @@ def review_in(row: Row, column: int | None) -> Review | None:
         raise LineError(row.line, f"the review is {quoted(cell)}, not 'best', 'daily' or 'sample'") from None
 
 
-def judged_at_in(row: Row, column: int | None) -> datetime | None:
+def judged_at_in(row: TextRow, column: int | None) -> datetime | None:
     if is_missing(cell := _text(row, column)):
         return None
     if len(readings := _readings(cell)) != 1:
@@ -57,7 +58,7 @@ def judged_at_in(row: Row, column: int | None) -> datetime | None:
     return readings[0]
 
 
-def _text(row: Row, column: int | None) -> str:
+def _text(row: TextRow, column: int | None) -> str:
     return "" if column is None else one_line(unguarded(row.cell(column)))
 
 

@@ -9,25 +9,25 @@ from birdseg_transforms.analyser import CUSTOM, Analyser
 from birdseg_transforms.audio.shards import Shard
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.rows import Result
+from birdseg_transforms.lake.rows import RecordingRows
 
 _SAMPLE_BYTES = 4
 
 
 @dataclass(frozen=True)
 class _Stretch:
-    """Counted in samples of the tape."""
+    """Counted in samples of the spool."""
 
     first: int
     end: int
 
 
-class Tape(Analyser):
-    """It takes part in the one read as an analyser, whose rows say where on the tape each recording lies."""
+class SampleSpool(Analyser):
+    """It takes part in the one read as an analyser, whose rows say where on the spool each recording lies."""
 
-    table: ClassVar[str] = "tape"
+    table: ClassVar[str] = "spool"
     row_type: ClassVar[type] = _Stretch
-    model = Model("tape", CUSTOM, "tape", 0, "", table, {"first": "int64", "end": "int64"}, [], 0)
+    model = Model("spool", CUSTOM, "spool", 0, "", table, {"first": "int64", "end": "int64"}, [], 0)
 
     def __init__(self, file: BinaryIO, sample_rate: int) -> None:
         self._file, self._sample_rate, self._length = file, sample_rate, 0
@@ -43,7 +43,7 @@ class Tape(Analyser):
         self._length += len(samples)
         return [_Stretch(first, self._length)]
 
-    def excerpt(self, recording: Result, start_s: float, length_s: float) -> Floats:
+    def excerpt(self, recording: RecordingRows, start_s: float, length_s: float) -> Floats:
         stretches = recording.found[self.model.id]
         first = stretches["first"][0].as_py() + round(start_s * self._sample_rate)
         samples = np.zeros(round(length_s * self._sample_rate), np.float32)

@@ -11,9 +11,10 @@ from pathlib import PureWindowsPath
 from birdseg_transforms import storage
 from birdseg_transforms.audio.formats import is_recording, suffix, without_packing
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.labels.marks import LabelFile, quoted, shown
+from birdseg_transforms.labels.marks import LabelFile
 from birdseg_transforms.storage.uris import LOCAL, container_of, shared_tail, unchained
 from birdseg_transforms.text import one_line, safe_name
+from birdseg_transforms.wording import quoted, shown
 
 _COMPARED_BYTES = 1 << 18
 # How far above a recording the folder of its site may be: north/2026/Data/x.wav.
@@ -24,10 +25,10 @@ _log = logging.getLogger(__name__)
 
 
 class OtherRecording(BirdsegError):
-    """A label means the recording in the message, of which the catalogue has only a namesake."""
+    """A label means the recording in the message, of which `RecordingNames` has only a namesake."""
 
 
-class Catalogue:
+class RecordingNames:
     """Recordings by name. Letter case and the suffix may differ from what a label file says.
 
     Recorders at other sites use the same names, so a namesake is refused where the labels' own audio can be seen.

@@ -22,7 +22,7 @@ def work_of(file: StoredFile) -> int:
     return _WORK_PER_FILE + file.size_bytes * _WORK_PER_BYTE.get(suffix(path_of(file.uri)), 1)
 
 
-def pack(weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
+def balanced_batches(weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
     """Batches, heaviest first, in a number that keeps every worker busy. Neighbouring small files stay together."""
     total = sum(work for work, _ in weighed)
     count = workers * math.ceil(total / max_work / workers)

@@ -1,0 +1,31 @@
+"""Making many requests to storage at once, on threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+_CONCURRENT_REQUESTS = 32
+_OVERLAPPED_TASKS = 8
+
+
+def concurrently(request: Callable[[Item], Value], items: Iterable[Item], *, remote: bool) -> list[Value]:
+    """`map` for requests to storage. Remote ones mostly wait, so they are made side by side."""
+    if not remote:
+        return list(map(request, items))
+    with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as threads:
+        return list(threads.map(request, items))
+
+
+def run_overlapped(task: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Run a task that waits on storage for each item, without running far ahead in `items`."""
+    running: deque[Future[None]] = deque()
+    with ThreadPoolExecutor(_OVERLAPPED_TASKS) as threads:
+        for item in items:
+            running.append(threads.submit(task, item))
+            if len(running) > 2 * _OVERLAPPED_TASKS:
+                running.popleft().result()
+        for future in running:
+            future.result()
