@@ -118,14 +118,14 @@ def test_a_zone_with_daylight_saving_needs_the_whole_archive():
         SegmentVocalizations(timezone="Europe/Madrid")
 
 
-def test_one_pass_gives_the_rows_of_both_parts(archive, tmp_path, templates, opened):
+def test_one_pass_gives_the_rows_of_both_parts(archive, tmp_path, templates, analysed):
     index(archive, tmp_path / "lake", templates=templates)
-    reads = sorted(opened)
-    opened.clear()
+    reads = sorted(name for name, *_ in analysed)
+    analysed.clear()
     with new_pipeline() as pipeline:
         *found, failures = pipeline | MatchRecordings(archive) | SegmentAndDetect(templates).with_failures()
         for table, rows in zip((Table.SEGMENTS, Table.PHRASES), found, strict=True):
             texts = rows | f"Shuffle {table}" >> beam.Reshuffle() | table >> beam.Map(as_text)
             assert_that(texts, equal_to(list(map(as_text, raw_rows(tmp_path / "lake", table)))), label=f"Check {table}")
         assert_that(failures | beam.Map(lambda row: file_name(row.uri)), equal_to(["broken.wav"]))
-    assert sorted(opened) == reads != []
+    assert sorted(name for name, *_ in analysed) == reads != []
