@@ -119,5 +119,6 @@ build/birdnet: | .venv/pyvenv.cfg
 
 build/debian:
 	$(call need,debootstrap,debootstrap)
+	mkdir -p $(@D)
 	debootstrap --variant=minbase --include=python3,python3-venv,python-is-python3,ca-certificates bookworm $@ \
 		>/dev/null || { rm -rf $@; exit 1; }
