@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 
-from birdseg_transforms.indexing.models import Packed, unpack
+from birdseg_transforms.indexing.models import Packed, load_cached
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.transforms.broadcast import ModelSource
@@ -47,7 +47,7 @@ class SegmentAndDetect(DetectPhrases):
 
 class _BothFn(DetectFn):
     def process(self, recording: Any, dictionary: tuple[Model, Packed], bank: Any = None) -> Iterator[Any]:
-        results = list(self.results(recording, dictionary, (bank[0], unpack(bank[1]))))
+        results = list(self.results(recording, dictionary, (bank[0], load_cached(bank[1]))))
         for model, _ in (dictionary, bank):
             yield from (TaggedOutput(model.table, row) for row in self.rows(results, model))
         yield from self.failures(results)
