@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.file_servers import PASSWORD, USER, Relay, ftp_server, sftp_server
-from tests.servers import Proxy, WebServer
+from tests.servers import Proxy, WebServer, free_ports
 
 _empty_config = tempfile.TemporaryDirectory()
 for _name in [
@@ -55,9 +55,10 @@ class FileServer(NamedTuple):
 def gcs_server():
     from gcp_storage_emulator.server import create_server
 
-    emulator = create_server("127.0.0.1", 0, in_memory=True)
+    (port,) = free_ports(1)
+    emulator = create_server("127.0.0.1", port, in_memory=True)
     emulator.start()
-    with Proxy(emulator._api._httpd.server_port).running() as proxy:
+    with Proxy(port).running() as proxy:
         yield proxy
     emulator.stop()
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import socket
 import threading
 import time
 from contextlib import contextmanager
@@ -150,3 +151,11 @@ def _page(listing, size, after):
     items = sorted((item for item in listing["items"] if item["name"] > after), key=lambda item: item["name"])
     more = {"nextPageToken": items[size - 1]["name"]} if len(items) > size else {}
     return json.dumps({**listing, "items": items[:size], **more}).encode()
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [one.getsockname()[1] for one in sockets]
+    for one in sockets:
+        one.close()
+    return ports

@@ -140,9 +140,10 @@ def _run(words: Sequence[str], output: str, own_options: Sequence[str], keywords
         from birdseg_transforms.cli.progress import progress_bar
         from birdseg_transforms.indexing.finishing import publish_early
         from birdseg_transforms.transforms import runners
+        from birdseg_transforms.transforms.arguments import split_arguments
         from birdseg_transforms.transforms.launch import launch
 
-    inputs, flags = runners.split_arguments(words, own_options)
+    inputs, flags = split_arguments(words, own_options)
     options = runners.pipeline_options([] if keywords["dry_run"] else flags)
     local = runners.runs_locally(options)
     if local:  # An error is reported once, as one line.

@@ -1,9 +1,7 @@
 """Choosing a runner, and checking Beam's options before any work starts."""
 
-import argparse
-import difflib
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from apache_beam.options.pipeline_options import (
     DirectOptions,
@@ -11,7 +9,6 @@ from apache_beam.options.pipeline_options import (
     PipelineOptions,
     PortableOptions,
     StandardOptions,
-    _BeamArgumentParser,
 )
 
 from birdseg_transforms.errors import BirdsegError
@@ -34,33 +31,6 @@ _RUNNER_OF_OPTION = {
 # Keys are hashed to a remote runner's workers, and a few would land unevenly.
 _BATCHES_PER_REMOTE_CORE = 8
 _ASSUMED_CORES = 16
-
-
-def split_arguments(words: Sequence[str], own_options: Collection[str] = ()) -> tuple[list[str], list[str]]:
-    """Separate inputs from Beam's options. Beam itself would pass over a mistyped option."""
-    parser = _beam_parser()
-    known = parser._option_string_actions
-    inputs, flags, remaining = [], [], iter(words)
-    for word in remaining:
-        name, has_value, _ = word.partition("=")
-        if not word.startswith("-"):
-            inputs.append(word)
-        elif name not in known:
-            close = difflib.get_close_matches(name, [*own_options, *known], 1)
-            raise BirdsegError(f"there is no option {name}" + "".join(f": did you mean {one}?" for one in close))
-        elif name == "--dry_run" and not has_value:
-            raise BirdsegError("did you mean --dry-run? Dataflow's own check of a job is --dry_run=True")
-        elif has_value or known[name].nargs == 0:
-            flags.append(word)
-        elif (value := next(remaining, "--")).startswith("--"):
-            raise BirdsegError(f"{name} needs a value")
-        else:
-            flags.append(f"{name}={value}")
-    try:
-        parser.parse_known_args(flags)
-    except argparse.ArgumentError as error:
-        raise BirdsegError(str(error).removeprefix("argument ")) from None
-    return inputs, flags
 
 
 def pipeline_options(flags: Sequence[str]) -> PipelineOptions:
@@ -117,15 +87,6 @@ def require_visible(urls: Iterable[Url], options: PipelineOptions) -> None:
                 f"{path} is on this machine: give the URL of a bucket or, "
                 f"if every worker has it mounted at the same place, write {canonical_uri(path)}"
             )
-
-
-def _beam_parser() -> argparse.ArgumentParser:
-    parser = _BeamArgumentParser(add_help=False, conflict_handler="resolve", exit_on_error=False)
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    for name in flink.JAVA_OPTIONS:
-        parser.add_argument(name)
-    return parser
 
 
 def _local_options(flags: Sequence[str], given: set[str]) -> PipelineOptions:

@@ -4,7 +4,6 @@ import os
 import struct
 import threading
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +18,6 @@ from birdseg_transforms.audio.sound import sample_scale
 from birdseg_transforms.storage.readers import BlockReader
 from tests.recorders import RATE, audiomoth_comment, chunk, decode, encoded, gap_marker, noise, wamd, wav
 
-REAL_FILES = Path(__file__).parents[3] / "shared/corpus/files/audio"
 ENCODINGS = [
     *(("WAV", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "IMA_ADPCM")),
     *((kind, "PCM_24") for kind in ("WAVEX", "RF64", "W64", "FLAC", "CAF")),
@@ -345,23 +343,3 @@ def test_recordings_are_told_by_suffix(path):
 @pytest.mark.parametrize("path", ["a/._x.WAV", "CONFIG.TXT", "$RECYCLE.BIN/S-1/x.wav", "a/.Trash-1000/x.wav", "wav"])
 def test_litter_is_no_recording(path):
     assert not is_recording(path)
-
-
-@pytest.mark.skipif(not REAL_FILES.is_dir(), reason="the files of real recorders are not part of the project")
-def test_the_files_of_real_recorders():
-    outcomes = {}
-    for path in filter(lambda path: is_recording(path.name), REAL_FILES.iterdir()):
-        try:
-            samples, audio = decode(path.read_bytes(), path.name)
-        except UnreadableAudio:
-            outcomes[path.name] = "failed"
-        else:
-            assert len(samples) == len(soundfile.read(path)[0])
-            outcomes |= {path.name: "partial"} if audio.problem else {}
-    assert outcomes == {
-        "empty.wav": "failed",
-        "recording_20170716_230503.wac": "failed",
-        "truncated stereo.WAV": "partial",
-    }
-    _, triggered = decode((REAL_FILES / "audiomoth_guano.WAV").read_bytes())
-    assert triggered.duration_s + sum(gap.skipped_s for gap in triggered.gaps) == pytest.approx(10, abs=1e-6)

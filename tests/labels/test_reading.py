@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,6 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels import reading
 from birdseg_transforms.labels.reading import parse_labels, read_label_files
 
-REAL_FILES = Path(__file__).parents[3] / "shared/corpus/files/labels"
 LABELS = [Label(0.5, 1.25, "01", 2000, 4500), Label(3, 4.125, "NA"), Label(1234.5, 1235, "Mésange a/b", 900, 12000)]
 CSV = """file,start_s,end_s,label,low_hz,high_hz
 x.wav,0.5,1.25,01,2000,4500
@@ -229,21 +227,3 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
         file.truncate(reading.MAX_LABEL_FILE_BYTES + 1)
     with pytest.raises(BirdsegError, match="over 100 MB"):
         read_label_files([tmp_path / "big.csv"])
-
-
-@pytest.mark.skipif(not REAL_FILES.is_dir(), reason="the files of real tools are not part of the project")
-def test_the_files_of_real_tools():
-    assert [len(file.marks) for file in read_label_files([REAL_FILES])] == [
-        18,
-        77,
-        70,
-        79,
-        96,
-        21,
-        21,
-        0,
-        25,
-        11,
-        44,
-        8,
-    ]

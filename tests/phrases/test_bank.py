@@ -124,5 +124,6 @@ def test_pictures_show_the_band(bank):
 
 
 def test_detection_imports_no_training_library():
-    code = "import sys, birdseg_transforms.phrases.bank; sys.exit(bool({'sklearn', 'scipy.signal'} & set(sys.modules)))"
+    unwanted = {"sklearn", "scipy.signal", "birdseg_transforms.phrases.training"}
+    code = f"import sys, birdseg_transforms.phrases.bank; sys.exit(bool({unwanted} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -26,8 +26,8 @@ def declared():
 
 
 def test_the_metadata_declares_what_the_program_takes(declared):
-    actions = runpy.run_path(str(FOLDER / "flex_template.py"))["parser"]._option_string_actions
-    taken = {name[2:]: action.required for name, action in actions.items() if action.dest != "help"}
+    usage = runpy.run_path(str(FOLDER / "flex_template.py"))["parser"].format_usage()
+    taken = {name: not bracket for bracket, name in re.findall(r"(\[?)--(\w+)", usage)}
 
     required = {name: not parameter.is_optional for name, parameter in declared.items()}
     assert required == {**taken, "sdk_container_image": True}

@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 import urllib.request
@@ -14,6 +13,8 @@ from pathlib import Path
 import psutil
 import yaml
 from apache_beam.coders import VarIntCoder
+
+from tests.servers import free_ports
 
 SLOTS = 2
 HOST = "127.0.0.1"
@@ -64,7 +65,7 @@ class FlinkCluster:
     def __init__(self, installed, folder):
         self.birdseg = installed / "workers/bin/birdseg"
         self._installed, self._folder = installed, folder
-        self._rest_port, self._rpc_port, self._pool_port = _free_ports(3)
+        self._rest_port, self._rpc_port, self._pool_port = free_ports(3)
         self._processes = {}
 
     @property
@@ -166,11 +167,3 @@ class FlinkCluster:
 
     def _kill(self, name):
         kill_with_children(self._processes.pop(name))
-
-
-def _free_ports(count):
-    sockets = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [one.getsockname()[1] for one in sockets]
-    for one in sockets:
-        one.close()
-    return ports

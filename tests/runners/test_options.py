@@ -8,7 +8,8 @@ import pytest
 from apache_beam.options.pipeline_options import DebugOptions, FlinkRunnerOptions, PortableOptions
 
 from birdseg_transforms import BirdsegError
-from birdseg_transforms.transforms.runners import parallelism, pipeline_options, require_visible, split_arguments
+from birdseg_transforms.transforms.arguments import split_arguments
+from birdseg_transforms.transforms.runners import parallelism, pipeline_options, require_visible
 from tests.archives import index
 
 DATAFLOW = ["--runner=DataflowRunner", "--project=test-project", "--region=us-central1", "--no_auth", "--dry_run=True"]
