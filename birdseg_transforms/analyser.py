@@ -63,14 +63,14 @@ class Analyser:
 
     @property
     def details(self) -> Mapping[str, Any]:
-        """What a lake says of it without loading it."""
+        """Facts that a lake stores with the model, so that they can be shown without loading it."""
         return {}
 
     def detect_shard(self, shard: "Shard", threshold: float) -> list[Any]:
         raise NotImplementedError
 
     def join(self, parts: Iterable[list[Any]]) -> list[Any]:
-        """A recording's rows, from those of its shards."""
+        """Merge the rows of a recording's shards into the recording's rows."""
         return list(chain.from_iterable(parts))
 
     def unheard(self, sample_rate: int) -> list[str]:

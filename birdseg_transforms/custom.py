@@ -41,7 +41,7 @@ class CustomAnalyser(Analyser):
         return (self.sample_rate,)
 
     def identity(self) -> ModelFile:
-        """What the lake keeps of it."""
+        """The file that stands for this analyser in a lake: its name, columns and attributes, but not its code."""
         kind, name = type(self), type(self).__name__
         if kind.analyse is CustomAnalyser.analyse and kind.detect_shard is CustomAnalyser.detect_shard:
             raise BirdsegError(f"{name} has no method analyse")

@@ -1,4 +1,4 @@
-"""The two variants of each algorithm."""
+"""The two variants of each algorithm, and the thresholds and limits that many modules share."""
 
 from enum import StrEnum
 

@@ -33,7 +33,7 @@ def decode_text(data: bytes, source: str) -> str:
 
 
 def splittings(lines: Sequence[str]) -> Iterator[tuple[str, list[list[str]]]]:
-    """Each delimiter, the likeliest first, and the cells that it makes of each line. A reader picks what it knows."""
+    """Split the lines by each delimiter in turn, the likeliest first. The caller picks the result that it knows."""
     for delimiter in DELIMITERS:
         rows = (csv.reader([line[:_MAX_SAMPLE_LENGTH]], delimiter=delimiter, skipinitialspace=True) for line in lines)
         yield delimiter, [[cell.strip() for cell in next(row, [])] for row in rows]
@@ -51,7 +51,7 @@ def safe_name(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """The one spelling of texts that look alike."""
+    """The text on one line, without invisible characters and in NFC form, so that look-alikes compare equal."""
     if text.isascii() and text.isprintable():
         return text.strip()
     text = _INVISIBLE_CHARACTERS.sub("", _CONTROL_CHARACTERS.sub(" ", text)).replace("\N{NO-BREAK SPACE}", " ")

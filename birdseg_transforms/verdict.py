@@ -1,4 +1,4 @@
-"""What a reviewer says of a stretch of a recording and a class, and which hits that reaches."""
+"""A verdict is a reviewer's word on whether a stretch of a recording is of a class. It applies to the hits there."""
 
 from enum import StrEnum
 from typing import Any

@@ -9,8 +9,8 @@ import gc, logging, os, signal, sys
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-# onnxruntime has no other switch for its telemetry. threadpoolctl and scikit-learn set the others themselves.
-SET_FOR_DEPENDENCIES = {"ORT_DISABLE_TELEMETRY", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
+# onnxruntime has no other switch for its telemetry. OpenCV, threadpoolctl and scikit-learn set the others themselves.
+SET_FOR_DEPENDENCIES = {"ORT_DISABLE_TELEMETRY", "LD_LIBRARY_PATH", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
 options = PipelineOptions([], runner="FnApiRunner")
 
 

@@ -159,7 +159,7 @@ def _run(words: Sequence[str], output: str, own_options: Sequence[str], keywords
 
 @contextmanager
 def _stopping_on_signals(last_step: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """A scheduler's SIGTERM is treated like Ctrl-C. A second signal cuts the last step short."""
+    """On Ctrl-C or a scheduler's SIGTERM, run `last_step` and exit. A second signal cuts that step short."""
     received = []
 
     def interrupt(number: int, _: object) -> None:

@@ -48,7 +48,7 @@ def require_no_other_file(output: str, kind: str) -> None:
 
 
 def not_empty(option: typer.CallbackParam, url: Urls) -> Urls:
-    """An empty path would mean the current folder."""
+    """Refuse an empty path, which would otherwise mean the current folder."""
     if "" in (url if isinstance(url, list) else [url]):
         raise BirdsegError(f"{option.opts[0]} is empty: is a variable unset?")
     return url

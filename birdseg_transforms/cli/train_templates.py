@@ -15,7 +15,7 @@ from birdseg_transforms.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from birdseg_transforms.phrases.training import ClassReport, Training
-    from birdseg_transforms.phrases.training.dataset import Origin
+    from birdseg_transforms.phrases.training.dataset import ExampleOrigin
 
 _ENOUGH_EXAMPLES = 4
 
@@ -86,5 +86,5 @@ def _notes(training: "Training") -> Iterator[str]:
         yield f"Left out {counted(len(nameless), 'label')} with no name: {_where(nameless)}"
 
 
-def _where(origins: Sequence["Origin"]) -> str:
+def _where(origins: Sequence["ExampleOrigin"]) -> str:
     return printable(listed([f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in origins]))

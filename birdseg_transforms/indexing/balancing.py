@@ -23,7 +23,10 @@ def work_of(file: StoredFile) -> int:
 
 
 def balanced_batches(weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
-    """Batches, heaviest first, in a number that keeps every worker busy. Neighbouring small files stay together."""
+    """Divide `(work, item)` pairs into enough batches to keep every worker busy, and return the heaviest first.
+
+    Large items go one by one to the lightest batch. Small ones then fill the batches up, and neighbours stay together.
+    """
     total = sum(work for work, _ in weighed)
     count = workers * math.ceil(total / max_work / workers)
     count = min(count, len(weighed), math.ceil(total / min(MIN_BATCH_WORK, max_work)))

@@ -25,18 +25,22 @@ _LEAST_REMOTE_WORK = 5e8
 
 
 class Batch(NamedTuple):
-    """Batches are published in order of `sort_key`, so those of one part or one folder have neighbouring keys."""
+    """The tasks that one worker analyses and stages as one file.
+
+    Batches are published in order of `sort_key`, which keeps those of one part or one folder together.
+    """
 
     sort_key: str
     tasks: Sequence[Task]
 
     @property
     def content(self) -> str:
-        """The same for every attempt at the same work."""
+        """A hash of the tasks. It is the same for every attempt at the same work."""
         return digest(repr([task._replace(file=task.file._replace(access_url=None)) for task in self.tasks]).encode())
 
 
 def pile_count(files: int) -> int:
+    """A pile is a share of a run's tasks that is small enough for one worker to divide into batches."""
     return max(1, math.ceil(files / _FILES_PER_PILE))
 
 
@@ -47,7 +51,11 @@ def pile_of(task: Task, piles: int) -> int:
 def make_batches(
     pile: int, tasks: Iterable[Task], workers: int, max_work: float, *, small: bool = False
 ) -> list[Batch]:
-    """Heaviest first. Workers that take the next batch when they are free end together if the batches are `small`."""
+    """Divide a pile's tasks into batches, heaviest first.
+
+    `small` suits workers that take the next batch when they are free: with small batches, they all finish at about the
+    same time.
+    """
     ordered = sorted(tasks, key=lambda task: (task.part, task.file.uri))
     weighed = [(work_of(task.file) if task.models else _WORK_PER_MOVE, number) for number, task in enumerate(ordered)]
     if small:
@@ -75,7 +83,7 @@ def analyse_batch(run: Run, batch: Batch) -> Totals:
 
 
 def stage_batch(run: Run, batch: Batch, found: Iterable[Sequence[RecordingRows]]) -> Totals:
-    """`found` holds the recordings of each task that has models."""
+    """Write a batch's rows to the lake's staging folder. `found` has the recordings of each task that has models."""
     results = [
         result.with_row({"change_stamp": task.change_stamp, "indexed_at": run.lake.indexed_at})
         for task, own in zip((task for task in batch.tasks if task.models), found, strict=True)

@@ -25,26 +25,34 @@ _DEATH = "it killed the process that analysed it: memory ran out, or the decoder
 
 
 def describe_on(executors: Executors, packed: Packed) -> Model:
-    """A worker has the libraries that a model needs, which the launcher would first have to import."""
+    """Describe a model on a worker. That has already imported the model's libraries, and the launcher has not."""
     with _shut_down_after(executors(1)) as executor:
         return executor.submit(describe, packed).result()
 
 
 def execute(run: Run, batches: Iterable[Batch], executors: Executors, workers: int) -> Iterator[tuple[Batch, Totals]]:
-    """A death breaks the whole executor. The files in flight are then tried one to a batch, and at last alone."""
+    """Analyse the batches, and yield each with its totals when it is staged.
+
+    When a worker process dies, the executor fails every batch in flight. Their files are tried again, one to a batch.
+    If that fails too, each runs alone, and the one that kills its worker gets a failed row.
+    """
     waiting = deque(batches)
     while waiting:
-        struck: list[Batch] = []
-        yield from _until_broken(run, waiting, executors, workers, struck)
-        singles = [Batch(batch.sort_key, [task]) for batch in struck for task in batch.tasks]
-        if len(singles) > len(struck):
+        lost: list[Batch] = []
+        yield from _until_broken(run, waiting, executors, workers, lost)
+        singles = [Batch(batch.sort_key, [task]) for batch in lost for task in batch.tasks]
+        if len(singles) > len(lost):
             yield from execute(run, singles, executors, workers)
         else:
             yield from ((batch, _alone(run, batch, executors)) for batch in singles)
 
 
 def analyse_guarded(run: Run, batch: Batch) -> Totals:
-    """For a cluster's worker. It analyses in its own process, unless an earlier attempt at the batch died."""
+    """Analyse a batch on a cluster's worker.
+
+    A marker file shows whether an earlier attempt at the batch died. If so, this attempt runs in a child process, so
+    that one bad file cannot kill the worker again.
+    """
     marker = join(run.lake.uri, STAGED, batch.content + STARTED_SUFFIX)
     has_died = read_if_there(marker) is not None
     write_bytes(marker, b"")
@@ -72,21 +80,21 @@ def _shut_down_after(executor: Executor) -> Iterator[Executor]:
 
 
 def _until_broken(
-    run: Run, waiting: deque[Batch], executors: Executors, workers: int, struck: list[Batch]
+    run: Run, waiting: deque[Batch], executors: Executors, workers: int, lost: list[Batch]
 ) -> Iterator[tuple[Batch, Totals]]:
     running: dict[Future[Totals], Batch] = {}
     with _shut_down_after(executors(min(workers, len(waiting)))) as executor:
-        while running or (waiting and not struck):
+        while running or (waiting and not lost):
             # One more than there are workers, so that none waits for the launcher.
-            while waiting and not struck and len(running) <= workers:
+            while waiting and not lost and len(running) <= workers:
                 batch = waiting.popleft()
                 try:
                     running[executor.submit(analyse_batch, run, batch)] = batch
                 except BrokenExecutor:
-                    struck.append(batch)
+                    lost.append(batch)
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 if isinstance(done.exception(), BrokenExecutor):
-                    struck.append(running.pop(done))
+                    lost.append(running.pop(done))
                 else:
                     yield running.pop(done), done.result()
 

@@ -91,7 +91,7 @@ def _overwrite(run: Run, old: Lake | None, journal: Journal) -> Lake:
 
 
 def _opened_folders(publisher: Publisher) -> set[str]:
-    """The rows that say that a folder could not be listed, where the lake now has all that is in it."""
+    """The folders that have a failed row because they could not be listed, and whose files are now all in the lake."""
     opened = set()
     for folder in (uri for outline in publisher.outlines.values() for uri in outline.folders):
         with suppress(BirdsegError):
@@ -102,7 +102,7 @@ def _opened_folders(publisher: Publisher) -> set[str]:
 
 
 def _remove_leftovers(lake: Lake) -> None:
-    """What killed writers left: their markers, and on a disk their temporary files."""
+    """Delete what killed workers left behind: their marker files and, on a local disk, their temporary files."""
     for name, file in files_in(lake.uri, STAGED).items():
         if name.endswith(STARTED_SUFFIX):
             delete(file.uri)

@@ -43,14 +43,14 @@ _Listing = Iterable[tuple[StoredFile, str | None]]
 
 
 class InputGroup(NamedTuple):
-    """A share of the listing for one worker: one input, or some entries of a manifest.
+    """What one worker lists: one input, or some entries of a manifest.
 
-    One that `has_company` is not the only input of its run.
+    `has_other_inputs` is set if the run was given more than one input.
     """
 
     urls: Sequence[str]
     from_manifest: bool = False
-    has_company: bool = False
+    has_other_inputs: bool = False
 
 
 def as_texts(inputs: Url | Iterable[Url]) -> list[str]:
@@ -68,7 +68,7 @@ def input_urls(inputs: Url | Iterable[Url]) -> list[str]:
 
 
 def input_groups(url: str, *, as_entry: bool = False) -> Iterator[InputGroup]:
-    """`as_entry` treats the input itself like a line of a manifest."""
+    """One group for an input, or several if it is a manifest. With `as_entry`, a missing input gets a failed row."""
     if not _may_be_manifest(url) or not (file := _file_at(url)):
         yield InputGroup([url], as_entry)
         return
@@ -78,12 +78,15 @@ def input_groups(url: str, *, as_entry: bool = False) -> Iterator[InputGroup]:
 
 
 def files_of(group: InputGroup, passed_over: Counter[str] | None = None) -> Iterator[StoredFile]:
-    """A listed recording that cannot be examined is included, so that it is reported. Other files are counted."""
+    """The recordings and containers of a group. Other files are counted in `passed_over`.
+
+    A recording that is listed but cannot be examined is included, so that it gets a failed row.
+    """
     counts = Counter[str]() if passed_over is None else passed_over
     if not group.from_manifest:
-        return chain.from_iterable(_chosen(_match(url), counts, group.has_company) for url in group.urls)
+        return chain.from_iterable(_chosen(_match(url), counts, group.has_other_inputs) for url in group.urls)
     found = concurrently(_match_entry, group.urls, remote=not all(map(is_local, group.urls)))
-    return chain.from_iterable(_chosen(own, counts, group.has_company) for own in found)
+    return chain.from_iterable(_chosen(own, counts, group.has_other_inputs) for own in found)
 
 
 def require_recordings(urls: Sequence[str]) -> None:
@@ -103,7 +106,7 @@ def require_recordings(urls: Sequence[str]) -> None:
 
 
 def _chosen(found: _Listing, passed_over: Counter[str], has_others: bool) -> Iterator[StoredFile]:
-    """Clips that `export` cut from the archive would count twice. They are taken only where there is nothing else."""
+    """The files that hold audio. Clips that `export` cut are left out, unless they are all there is."""
     clips = []
     for file, kind in found:
         if kind:
@@ -129,7 +132,7 @@ def _match(url: str) -> _Listing:
 
 
 def _match_entry(url: str) -> _Listing:
-    """What is not there is reported as a folder, unless it has a suffix."""
+    """The files that one line of a manifest names. A missing one is taken for a folder, unless it has a suffix."""
     if split_member(url):
         raise BirdsegError(f"a manifest lists {canonical_uri(url)}, which lies in a container: list the container")
     with suppress(Unavailable):

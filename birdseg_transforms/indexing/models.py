@@ -1,4 +1,4 @@
-"""Models travel as the bytes of their files, and are unpacked once in each process."""
+"""Models travel to workers as the bytes of their files, and are loaded once in each process."""
 
 import os
 import pickle
@@ -42,10 +42,12 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class Packed:
-    """A model's file. `source` says where it is from, and is empty if it was given as an object.
+    """A model in the form that is sent to workers: the bytes of its file.
 
-    A large one has no `data` once it is `stored` at a URI that never changes. A user's own analyser also has its
-    pickled `code`, which goes with the job and never into a lake.
+    `source` says where it came from, and is empty if it was given as an object. A large model is first put at a URI
+    that never changes: then `stored` holds that URI, and `data` is empty.
+
+    `code` is a user's own analyser, pickled. It goes with the job, and never into a lake.
     """
 
     kind: str
@@ -124,7 +126,7 @@ def _load(packed: Packed) -> Analyser:
 
 
 def describe(packed: Packed) -> Model:
-    """Raises unless the file is whole and of its kind."""
+    """Load a model, and return what a lake records of it. Raises if the file is damaged or of another kind."""
     analyser = _load(packed) if packed.is_large else load_cached(packed)
     file = ModelFile.from_bytes(packed.data, CUSTOM, packed.source) if packed.kind == CUSTOM else analyser.file
     model_id, details = file.id, dict(analyser.details)

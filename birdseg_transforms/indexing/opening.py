@@ -55,7 +55,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Run:
-    """A job, with the lake as it will have it, and the files of the models to run.
+    """A job, the lake's record as it will be after the job, and the files of the models to run, by id.
 
     A run that `overwrites` leaves the stored lake alone until all its rows are staged.
     """
@@ -74,7 +74,7 @@ class Run:
         ]
 
     def without_large_files(self) -> "Run":
-        """Once those are in the lake, where each worker reads them once."""
+        """The run with large models replaced by their URIs in the lake, where they must have been stored."""
         files = {
             one: file.stored_at(self.lake.model_file(one)) if file.is_large else file
             for one, file in self.files.items()
@@ -83,7 +83,7 @@ class Run:
 
 
 def open_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
-    """Whatever can be refused is refused before the first write."""
+    """Plan the run, and store its models and settings in the lake. Every check comes before the first write."""
     describer = cache(describer)
     run = plan_run(job, given := [one.with_data() for one in given], describer)
     if job.settings.dry_run or (run.overwrites and not any(file.is_large for file in run.files.values())):
@@ -98,7 +98,7 @@ def open_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Mo
 
 
 def plan_run(job: Job, given: Sequence[Packed], describer: Callable[[Packed], Model] = describe) -> Run:
-    """Nothing is written."""
+    """Work out the run from the job and the stored lake, and refuse what does not fit. Nothing is written."""
     stored, asked = Lake.find(job.output), job.settings
     now = max(datetime.now(UTC), stored.indexed_at + timedelta(microseconds=1)) if stored else datetime.now(UTC)
     blank = Lake(job.lake_uri, LakeSettings(), now, now)
@@ -164,7 +164,7 @@ def _applied(job: Job, lake: Lake, given: Sequence[Packed], describer: Callable[
 
 
 def _takes_notes(asked: Settings, lake: Lake) -> bool:
-    """Whether this release's embedder joins the lake. That reads the whole archive, so an older lake has to ask."""
+    """Whether to add this release's embedder. That reads the whole archive, so an existing lake gets it on request."""
     if asked.notes is False and lake.embedder:
         raise BirdsegError(f"{lake.uri} has notes: leave --no-notes out, or first run `birdseg remove --model notes`")
     if asked.notes is None:

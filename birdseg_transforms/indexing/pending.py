@@ -1,6 +1,8 @@
-"""Comparing what is listed with what the lake has, to find the work of a run.
+"""Finding the work of a run, by comparing the listed files with the lake's entry for each stored file.
 
-Files meet their entries in buckets, first by URI. Those that meet none then meet the unlisted entries by content.
+It takes two joins, each divided into buckets so that any worker can do a share. The first joins files to entries by
+URI, and finds what has changed. The second joins the remaining files to the remaining entries by content, and finds
+what has moved. The files that are left are new.
 """
 
 import zlib
@@ -28,7 +30,7 @@ _BUCKETS = 256
 
 
 class Listed(NamedTuple):
-    """`fingerprint` is taken only where there is a reason."""
+    """A file from the listing. Its `fingerprint` is read only if the file may have been moved or swapped."""
 
     file: StoredFile
     change_stamp: str | None
@@ -46,7 +48,10 @@ class Task(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """What later steps need of the run. It travels with the work, as Flink reserves memory for each side input."""
+    """The facts about the run that the second join needs.
+
+    They travel inside each share and not as a side input, because Flink reserves memory for every side input.
+    """
 
     settings: Settings
     models: tuple[str, ...]
@@ -70,7 +75,7 @@ class Pending:
 
 @dataclass
 class Share:
-    """What falls into one bucket: files and entries that have yet to meet, and what is already decided."""
+    """One bucket's part of a join: the files and entries that are still unmatched, and the work decided so far."""
 
     files: list[Listed] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
@@ -112,7 +117,11 @@ def unlisted_sizes(left: Share) -> set[int]:
 
 
 def content_shares(key: int, left: Share, sizes: Collection[int]) -> Iterable[tuple[int, Share]]:
-    """A new file is looked into only if some unlisted entry has its size."""
+    """Put what the first join left over into buckets by content.
+
+    A new file's fingerprint is read only if its size is one of `sizes`, those of the entries that no listed file
+    matched.
+    """
     shares: dict[int, Share] = defaultdict(lambda: Share(rules=left.rules))
     shares[key].decided = left.decided
     suspects = [one.file for one in left.files if one.file.version and one.file.size_bytes in sizes]
@@ -128,7 +137,7 @@ def content_shares(key: int, left: Share, sizes: Collection[int]) -> Iterable[tu
 
 
 def find_moves(shares: Iterable[Share]) -> Pending:
-    """A new file with the content of one that is gone is that file. All others are new."""
+    """The second join. An unmatched file with the content of one that is gone has moved. All others are new."""
     shares = list(shares)
     rules = next(share.rules for share in shares if share.rules)
     decisions, files, entries = _Decisions.gather(shares, rules)
@@ -180,7 +189,7 @@ class _Decisions:
         return decisions, files, entries
 
     def known(self, listed: Listed, entry: Entry) -> None:
-        """A file that cannot be examined just now has not changed."""
+        """Decide what to do for a file that the lake has. One that cannot be examined now counts as unchanged."""
         file, stamp, fingerprint = listed
         moved = file.uri != entry.uri
         swapped = fingerprint and content_of(fingerprint) != content_of(entry.fingerprint)
@@ -223,7 +232,10 @@ class _Decisions:
 
 
 def _may_be_swapped(listed: Listed, entry: Entry) -> bool:
-    """Recorders on one schedule write files whose names, sizes and times all agree."""
+    """Whether another file may have taken this one's place with the same size and modification time.
+
+    That is no rare chance: recorders on one schedule write files whose names, sizes and times all agree.
+    """
     stamps = {listed.change_stamp, entry.change_stamp}
     return len(stamps) > 1 and all(stamps) and listed.file.version == entry.version and bool(entry.fingerprint)
 

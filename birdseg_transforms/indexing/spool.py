@@ -23,7 +23,11 @@ class _Stretch:
 
 
 class SampleSpool(Analyser):
-    """It takes part in the one read as an analyser, whose rows say where on the spool each recording lies."""
+    """Writes the samples of each shard to a temporary file.
+
+    It poses as an analyser so that the recording is still read only once. Its rows say where in the file each recording
+    lies.
+    """
 
     table: ClassVar[str] = "spool"
     row_type: ClassVar[type] = _Stretch

@@ -41,14 +41,14 @@ class Entry(NamedTuple):
 
 
 class Holding(NamedTuple):
-    """A part, or the URI of a staged batch. A `thorough` survey reads a part even if it has not changed."""
+    """A part, or the URI of a staged batch, to be surveyed. If `thorough`, a part is checked even if unchanged."""
 
     stored: Part | str
     thorough: bool = False
 
 
 def holdings(run: Run) -> Iterator[Holding]:
-    """Each day another part is read in full, since storage can decay without a sign."""
+    """All of the lake's parts and staged batches. Each day another part is checked in full, to find silent damage."""
     parts = [] if run.overwrites else run.lake.parts()
     for number, part in enumerate(parts):
         yield Holding(part, run.job.settings.verify or number == run.lake.indexed_at.toordinal() % len(parts))
@@ -56,6 +56,7 @@ def holdings(run: Run) -> Iterator[Holding]:
 
 
 def survey(holding: Holding, run: Run) -> tuple[list[Entry], Tally]:
+    """The entry of each stored file in one part or staged batch, and what was learnt of the part's health."""
     lake, stored = run.lake, holding.stored
     if isinstance(stored, str):
         if not (staged := staged_recordings(lake, stored)):

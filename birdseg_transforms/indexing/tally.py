@@ -30,9 +30,11 @@ class Files(Summable):
 
 @dataclass(frozen=True)
 class Tally(Summable):
-    """`work`, and by model `files_of` and `work_of`, are what is pending. See `balancing.py` for the unit.
+    """The counts that a run's steps add up.
 
-    `deployments` are the run's, if it gives them a zone. `checked` are the intact parts, and `suspects` the others.
+    `work` is what is pending, in the unit of `balancing.py`. `files_of` and `work_of` say the same for each model's id.
+    `deployments` holds the run's deployments, but only if the run gives them a time zone or a time pattern. `checked`
+    holds the states of the parts that are intact, and `suspects` the names of the others.
     """
 
     files: Files = field(default_factory=Files)

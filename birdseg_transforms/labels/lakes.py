@@ -41,7 +41,7 @@ def read_lake(folder: Url, *, segments: bool) -> LabelFile | None:
 
 
 def without_empty_lakes(files: Iterable[LabelFile], *, alone: bool = True) -> list[LabelFile]:
-    """If these were given `alone`, they must be more than lakes with nothing to teach."""
+    """Drop the lakes that have no verdicts. If the files were given `alone`, raise when nothing is left."""
     files = list(files)
     verdicts = (mark.verdict for file in files for mark in file.marks)
     if alone and files and all(file.is_lake for file in files) and all(one == Verdict.UNSURE for one in verdicts):

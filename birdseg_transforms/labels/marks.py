@@ -12,7 +12,11 @@ from birdseg_transforms.wording import quoted, shown
 
 
 class Mark(NamedTuple):
-    """A label and its place. `audio` is the recording as the line names it; None leaves that to the file's name."""
+    """One line of a label file: the label, and what else the line says.
+
+    `audio` is the recording as the line names it. If it is None, the label file's own name says which recording is
+    meant.
+    """
 
     label: Label
     line: int
@@ -35,6 +39,7 @@ class LabelFile:
         return self.uri.rpartition("/")[0]
 
     def location(self, mark: Mark) -> str:
+        """Where a mark stands, for messages: `labels.csv, line 3`."""
         return f"{source_of(self.uri, self.sheet)}, {'verdict' if self.is_lake else 'line'} {mark.line}"
 
 

@@ -31,6 +31,8 @@ Find = Callable[[str, LabelFile], str | None]
 
 
 class FileMark(NamedTuple):
+    """A mark, with the label file that it is from."""
+
     file: LabelFile
     mark: Mark
 
@@ -57,7 +59,10 @@ def wanted_keys(files: Iterable[LabelFile]) -> set[str]:
 def assign(
     files: Iterable[LabelFile], find: Find, where: str, last_resort: Find = lambda name, file: None
 ) -> dict[str, list[FileMark]]:
-    """The marks of each recording, by URI. `where` ends the message about a missing one."""
+    """Group the files' marks by the URI of their recording, which `find` or else `last_resort` looks up by name.
+
+    Raises if a recording is missing. `where` ends that message, as in "in the lake".
+    """
     matches: list[_Match] = []
     missing: list[str] = []
     for file in files:

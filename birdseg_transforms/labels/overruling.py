@@ -1,4 +1,4 @@
-"""What is left to learn from, once a recording's verdicts are held against its plain labels."""
+"""Applying a recording's verdicts to its plain labels: a wrong verdict removes the labels that it covers."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence

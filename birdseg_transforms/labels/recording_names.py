@@ -25,14 +25,15 @@ _log = logging.getLogger(__name__)
 
 
 class OtherRecording(BirdsegError):
-    """A label means the recording in the message, of which `RecordingNames` has only a namesake."""
+    """The label is for the recording that the message names. Only another recording of the same name is known."""
 
 
 class RecordingNames:
-    """Recordings by name. Letter case and the suffix may differ from what a label file says.
+    """Looks recordings up by the name in a label file. Letter case and the suffix may differ.
 
-    Recorders at other sites use the same names, so a namesake is refused where the labels' own audio can be seen.
-    `chosen` recordings are those that the user named as the labels' audio, and are not doubted in that way.
+    Recorders at different sites write the same file names. So a match is refused if another recording of that name lies
+    where the labels point. That check is relaxed if the recordings are `chosen`, which means that the user named them
+    as the labels' audio.
     """
 
     def __init__(self, uris: Iterable[str], *, chosen: bool = False) -> None:

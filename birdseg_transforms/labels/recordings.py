@@ -96,7 +96,7 @@ def _read_marked(
 
 
 def _with_audio(files: list[LabelFile], finder: AudioFinder) -> Iterator[LabelFile]:
-    """A lake outlasts its audio, and its verdicts cannot be edited as a file's lines can."""
+    """The files, without those of a lake's verdicts whose audio is gone. A user could not edit them out."""
     gone: list[str] = []
     for file in files:
         if not file.is_lake:

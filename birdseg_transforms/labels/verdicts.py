@@ -27,7 +27,7 @@ def _judged_s(mark: Mark) -> float:
 
 
 def _replaced(oldest_first: Sequence[Label]) -> Iterator[int]:
-    """The places of those that a later one covers. If any does, the longest around the centre does."""
+    """The indices of the verdicts that a later one covers. Only the longest later one over each centre is tested."""
     centres_s = sorted((label.start_s + label.end_s) / 2 for label in oldest_first)
     count = len(centres_s)
     # A segment tree over the centres. A node holds the length, start and end of the longest stretch that spans it.

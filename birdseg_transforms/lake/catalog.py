@@ -1,4 +1,4 @@
-"""A lake's record of itself, and reading its tables."""
+"""`Lake`: the record in `_birdseg/lake.json` (the catalog), and reading the tables."""
 
 import json
 import os
@@ -184,7 +184,7 @@ class Lake:
             return None
 
     def parts(self) -> list[Part]:
-        """As they will be once an interrupted publish is finished."""
+        """The lake's parts. If a publish was interrupted, they are as they will be once it is finished."""
         return list_parts(self.uri, [Table.RECORDINGS, *self.tables], journal.unwritten(self.uri))
 
     def is_discarded(self, part: Part) -> bool:

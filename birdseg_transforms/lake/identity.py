@@ -40,7 +40,7 @@ class Fingerprint:
 
 
 class Sighting(NamedTuple):
-    """A file's content at some place. One that is not `distinctive` is known again only under the same name."""
+    """A file's URI and content. If the content is not `distinctive`, as with silence, the name has to match too."""
 
     uri: str
     content: str
@@ -57,7 +57,7 @@ def content_of(fingerprint: str | None) -> str:
 
 
 def audio_of(row: Mapping[str, Any]) -> str:
-    """What tells a recording's content from any other's. Empty if nothing does."""
+    """The fingerprint of a recording's own audio. Empty if it is unknown, or if other recordings could share it."""
     fingerprint = row.get("member_fingerprint" if split_member(row["uri"]) else "fingerprint")
     sighting = Sighting.of(row["uri"], fingerprint, row.get("duration_s")) if fingerprint else None
     return sighting.content if sighting and sighting.distinctive else ""
@@ -78,14 +78,17 @@ def fingerprints_of(files: Collection[StoredFile]) -> list[str | None]:
 
 def gone(uris: Collection[str]) -> set[str]:
     """Those that storage says are no longer there, or are now links to another place."""
-    verdicts = concurrently(_is_gone, uris, remote=not all(map(is_local, uris)))
-    return {uri for uri, is_gone in zip(uris, verdicts, strict=True) if is_gone}
+    answers = concurrently(_is_gone, uris, remote=not all(map(is_local, uris)))
+    return {uri for uri, is_gone in zip(uris, answers, strict=True) if is_gone}
 
 
 def twins(
     present: Iterable[Sighting], earlier: Iterable[Sighting], *, any_name: bool = True
 ) -> Iterator[tuple[str, str]]:
-    """Pairs of URIs, each used once: a present file, and the earlier one that it is."""
+    """Pair present files with earlier ones of the same content, and yield each pair of URIs.
+
+    Files that kept their name are paired first. With `any_name`, renamed ones follow. No file is used twice.
+    """
     by_name: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
     for old in sorted(earlier):
         by_name[old.content, file_name(old.uri)].append(old)

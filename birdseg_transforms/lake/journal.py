@@ -23,7 +23,7 @@ class Journal:
     check_lease: Callable[[], None]
 
     def commit(self, steps: Sequence[Step]) -> None:
-        """Once the journal is stored, the change is certain."""
+        """Apply the steps. If there are several they are stored first, so that the next writer can finish them."""
         if len(steps) > 1:
             before = digest(read_if_there(join(self.lake_uri, steps[-1][0])))
             header = {"before": before, "steps": [(path, data is not None) for path, data in steps]}
@@ -68,7 +68,7 @@ def _stored(lake_uri: str) -> Iterator[tuple[str, bytes, list[Step]]]:
 
 
 def _steps(lake_uri: str, data: bytes) -> list[Step]:
-    """None of them if the journal is damaged, or was stored so late that its last file has changed again."""
+    """A journal's steps. Empty if it is damaged, or out of date because its last file has since changed again."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             header = json.loads(archive.read("steps"))

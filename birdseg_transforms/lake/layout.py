@@ -32,7 +32,11 @@ _BLOCK_BYTES = 1 << 20
 
 
 class Part(NamedTuple):
-    """A set of recordings, with one file in each table and a ledger. `files` is by folder."""
+    """A set of recordings that is stored as one Parquet file in each table. `files` is by folder.
+
+    Each part also has a ledger: a private copy of its rows of `recordings`, with columns for bookkeeping and a hash of
+    each of its files.
+    """
 
     name: str
     files: Mapping[str, StoredFile | bytes]

@@ -1,4 +1,4 @@
-"""The rules by which staged rows take the place of published ones. No row gives way to a failure that may pass."""
+"""The rules by which staged rows take the place of published ones. No row gives way to a transient failure."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,9 +23,10 @@ LASTING = ("recording_id", *Timing._fields)
 
 @dataclass
 class Merger:
-    """`kept` has the cause for each file whose new result was a failure, so that its old rows stay.
+    """Applies staged edits to the recordings of a part.
 
-    `displaced` gathers good rows that gave way because their file is now damaged, or has left its container.
+    `kept` gathers a cause for each file that failed this time, and so keeps its old rows. `displaced` gathers the good
+    rows that were dropped because their file is now damaged, or has left its container.
     """
 
     models: Mapping[str, Model]
@@ -66,15 +67,15 @@ class Merger:
         unchanged = {uri for uri, result in good.items() if _content(result) == _content(new[0])}
         if not unchanged and any(result.row["indexed_at"] > new[0].row["indexed_at"] for result in good.values()):
             return old
-        if good and any(result.is_passing_failure and result.row["uri"] == result.source for result in new):
-            self.kept.append(_cause(next(result for result in new if result.is_passing_failure)))
+        if good and any(result.is_transient_failure and result.row["uri"] == result.source for result in new):
+            self.kept.append(_cause(next(result for result in new if result.is_transient_failure)))
             return old
         merged = {uri: good[uri] for uri in unchanged}
         for result in new:
             uri = result.row["uri"]
             if uri in unchanged and result.readable:
                 merged[uri] = self._joined(good[uri], result)
-            elif uri in unchanged or (uri in good and result.is_passing_failure):
+            elif uri in unchanged or (uri in good and result.is_transient_failure):
                 merged[uri] = good[uri]
                 self.kept.append(_cause(result))
             elif uri in old:
@@ -84,7 +85,7 @@ class Merger:
         return merged
 
     def _joined(self, old: RecordingRows, new: RecordingRows) -> RecordingRows:
-        """The same audio, seen by more models."""
+        """Add the rows of more models to a recording whose audio has not changed."""
         renewed = {label for one in new.found for label in self.models[one].labels}
         unheard = {*(old.row["unheard_labels"] or ())} - renewed | {*(new.row["unheard_labels"] or ())}
         seen = {name: new.row[name] for name in ("change_stamp", "member_fingerprint")}
@@ -117,7 +118,7 @@ def _may_move(move: Move, sources: Mapping[str, Recordings]) -> bool:
 
 
 def _moved(result: RecordingRows, move: Move) -> RecordingRows:
-    """What the old path said of the recording, the new path says now, if it says anything."""
+    """The recording under its new URI. A time, recorder or position from the old name gives way to the new name's."""
     uri = result.row["uri"].removesuffix(move.old) + move.uri
     columns: Row = {
         "uri": uri,
@@ -134,7 +135,7 @@ def _moved(result: RecordingRows, move: Move) -> RecordingRows:
 
 
 def metadata_columns(metadata: Metadata) -> list[Row]:
-    """In groups that belong together."""
+    """A recording's metadata as columns, in groups that are only ever replaced together."""
     return [
         clock_columns(metadata.clock),
         {"recorder_id": metadata.recorder_id},

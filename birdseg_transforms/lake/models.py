@@ -10,7 +10,10 @@ from birdseg_transforms.wording import some_of
 
 @dataclass(frozen=True)
 class Model:
-    """`columns` gives the Arrow type of each value that it reports. `cost` is in core-seconds for a second of audio."""
+    """A lake's record of one model.
+
+    `columns` gives the Arrow type of each value that it reports. `cost` is in core-seconds for a second of audio.
+    """
 
     id: str
     kind: str
@@ -54,7 +57,7 @@ class Model:
 
 
 def admit(stored: Sequence[Model], given: Sequence[Model], *, may_replace: bool) -> tuple[Model, ...]:
-    """The lake's models once these have joined it."""
+    """The lake's models with the given ones added. A stored model that clashes is marked as replaced, if allowed."""
     for index, new in enumerate(given):
         if rival := next(filter(new.clashes_with, given[:index]), None):
             raise BirdsegError(f"{_clash(new, rival)}: give only one of them")

@@ -1,4 +1,4 @@
-"""The little that a publish remembers of each part, so that it holds only one part in memory."""
+"""A small summary of each part. With these, a publish needs to hold only one whole part in memory at a time."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,9 +28,13 @@ _UNTIMED = pc.field("clock_time").is_null() & pc.field("duration_s").is_valid()
 
 @dataclass(frozen=True)
 class Outline:
-    """`sources`, `ids` and `contents` hold a hash for each recording. `began` is by deployment and timing.
+    """The summary of one part.
 
-    `unread_names` holds one recording without a time whose name seems to state one, if there is any.
+    `sources`, `ids` and `contents` hold a hash of each recording's stored file, id and audio. `weight` measures the
+    part's size against `PART_WEIGHT`. `began` is the earliest clock time for each deployment and timing.
+
+    `folders` are those that could not be listed. `unmatched` counts the recordings that the deployment pattern misses.
+    `unread_names` holds one recording that has no time although its name seems to state one, if there is any.
     """
 
     sources: pa.Array
@@ -81,7 +85,7 @@ def weight_of(results: Iterable[RecordingRows]) -> int:
 
 
 def in_portions(results: Sequence[RecordingRows]) -> Iterator[list[RecordingRows]]:
-    """A part's worth at a time, in order of URI, which keeps a site together. A container stays whole."""
+    """Divide recordings into lists of about one part's weight, in order of URI. A container is never divided."""
     portion, weight = list[RecordingRows](), 0
     for source in by_source(results):
         if weight >= PART_WEIGHT:

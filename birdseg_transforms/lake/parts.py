@@ -1,4 +1,4 @@
-"""Reading a part into memory, whatever has befallen it, and the steps that write it anew."""
+"""Reading a part into memory, even a damaged one, and the steps that write it anew."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,11 @@ class Ledger(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """`files` and `damaged` go by folder. A recording has lost the models whose rows are not all there."""
+    """A part in memory. `files` holds its bytes by folder, and `damaged` names the folders whose file is bad.
+
+    If some of a model's rows for a recording are missing, that model is left out of the recording, so the next run
+    redoes it.
+    """
 
     results: list[RecordingRows]
     files: Mapping[str, bytes | None]
@@ -81,7 +85,11 @@ def read_part(lake: Lake, part: Part) -> Contents:
 def steps_to_write(
     lake: Lake, name: str, before: Contents, results: Sequence[RecordingRows]
 ) -> tuple[list[Step], Ledger]:
-    """A recording whose detections change leaves `recordings` first, and comes back last."""
+    """The writes that turn the part `before` into `results`, and the new ledger.
+
+    If a recording's detections change, its row of `recordings` is deleted first and written again last. So a reader
+    never sees a recording with only some of its detections.
+    """
     results = sorted(results, key=_place_in_part)
     recordings = ledger_rows(results, lake.models)
     files = {
@@ -112,7 +120,7 @@ def steps_to_write(
 def _deal_out(
     lake: Lake, table: str, data: bytes | None, rows: Sequence[Row], found: list[dict[str, pa.Table]]
 ) -> bool:
-    """Add one table's detections to their recordings. Returns whether the file held just what they state."""
+    """Put one table's detections into `found`, by recording and model. Returns whether all the counts were right."""
     models = lake.models_of(table)
     ids, measured = [model.id for model in models], pa.schema(models[0].columns if models else {})
     text = [("recording_id", pa.string()), ("model", pa.string())]
@@ -154,7 +162,7 @@ def _damaged_without_ledger(part: Part, files: Mapping[str, bytes | None], reada
 
 
 def _zone_columns(lake: Lake, row: Row) -> Row:
-    """What a ledger would say, so that the published time stays."""
+    """Rebuild the time zone columns of a lost ledger from a published row, so that its time does not change."""
     offset_s = row["utc_offset_s"] if (row["time_source"] or "").endswith("+timezone") else None
     given = lake.settings.timezone and parse_zone(lake.settings.timezone)
     zone = given or (offset_s is not None and timezone(timedelta(seconds=offset_s)))

@@ -28,7 +28,11 @@ _zone_named = cache(parse_zone)
 
 
 class Timing(NamedTuple):
-    """The ledger's columns for how a recording is timed. The offset is None until it is settled, or if it is fixed."""
+    """How a recording's clock time becomes UTC, as the ledger stores it.
+
+    `timezone` came from `--timezone`, and `listed_timezone` from the list of deployments. `zone_offset_s` is the offset
+    that a named zone gave. It is None until that is final, and for a zone that is itself an offset.
+    """
 
     timezone: str | None = None
     force_timezone: bool = False
@@ -70,10 +74,13 @@ def offset_varies(zone_name: str | None) -> bool:
 
 @dataclass
 class Placement:
-    """A recording keeps its zone and its time pattern until the list or a run gives its deployment others.
+    """Gives each recording its deployment and its start in UTC.
 
-    A new one takes its deployment's, and a new deployment takes `default`. Recorders do not follow daylight saving, so
-    a named zone gives the offset that held when the deployment began. While `settling`, that becomes final.
+    A recording keeps its zone and its time pattern until the list of deployments or a run gives its deployment others.
+    A new recording takes those of its deployment, and a new deployment takes `default`.
+
+    Recorders do not follow daylight saving, so a named zone gives the offset that held when the deployment began. That
+    offset is stored for good once `settling` is set, which means that the run has seen all of its recordings.
     """
 
     pattern: str | None = None
@@ -103,7 +110,10 @@ class Placement:
             self._corrected_began[deployment] = min(clock.time, self._corrected_began.get(deployment, clock.time))
 
     def renew_default(self) -> None:
-        """What all deployments share, those with only a listed zone aside. Where they differ, nothing is guessed."""
+        """Set `default` to the zone and the time pattern that all deployments share, or to none where they differ.
+
+        A deployment whose zone comes only from the list of deployments has no say in the zone.
+        """
         timings = [self.timing_of(name, Timing()) for name in self._timings.keys() | self.asked]
         zones = {one[:2] for one in timings if one.timezone or not one.listed_timezone} or {self.default[:2]}
         patterns = {one.time_pattern for one in timings} or {self.default.time_pattern}
@@ -128,7 +138,7 @@ class Placement:
         return Timing(given, bool(forced), offset_s, pattern, listed)
 
     def place(self, row: Row) -> Row:
-        """The columns that say where and when."""
+        """The row's columns for its deployment, zone, clock and start time."""
         deployment, timing, clock = self._read(row)
         if clock and offset_varies(timing.zone_name) and _is_corrected(row):
             timing = timing._replace(

@@ -31,9 +31,11 @@ _OVERFULL = 1.4
 
 @dataclass(frozen=True)
 class Changes(Summable):
-    """Earlier recordings that got another place or time, or were found again; and what `Merger` kept.
+    """What publishing did, for the run's summary.
 
-    `damaged` are files of the lake, and `set_aside` the copies that were kept of them and of displaced rows.
+    `updated` counts earlier recordings that got another deployment or time, and `merged` those that were found again
+    after a move. `kept` counts files that failed and kept their old rows. `damaged` are files of the lake, and
+    `set_aside` the copies that were made of them and of displaced rows.
     """
 
     updated: int = 0
@@ -92,7 +94,7 @@ class Publisher:
         return parts_of(ids, {name: outline.ids for name, outline in self.outlines.items()})
 
     def room(self) -> dict[str, int]:
-        """The weight that each part with room can still take, in order, and then a new part."""
+        """The weight that each part can still take, in order of name. Full parts are left out, and a new one added."""
         names = sorted({*self.outlines, *(part_name(number) for number in range(len(self.outlines) + 1))})
         room = {name: PART_WEIGHT - (self.outlines[name].weight if name in self.outlines else 0) for name in names}
         # A part that is nearly full is not worth rewriting for the little that it could take.
@@ -138,7 +140,7 @@ class Publisher:
                 self.changes += Changes(set_aside=(set_aside(self.lake.uri, path, data),))
 
     def bring_up_to_date(self) -> None:
-        """Rewrite the parts that a new zone, a new pattern, a removed model or damage has left behind."""
+        """Rewrite the parts that are damaged, or out of date after a new zone, a new pattern or a removed model."""
         self.placement.renew_default()
         for name, outline in list(self.outlines.items()):
             retimed = any(self.placement.timing_of(deployment, one) != one for deployment, one in outline.began)

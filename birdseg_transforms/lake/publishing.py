@@ -65,6 +65,7 @@ def _read(lake: Lake, uris: Sequence[str]) -> Iterator[Staged | None]:
 
 
 def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, TimingRequest]) -> None:
+    """Merge one round of staged batches into the parts."""
     placement = publisher.placement
     for batch in (batch for batch in staged if batch.timing != TimingRequest()):
         own = {deployment_of(row["uri"], placement.pattern) for row, _ in batch.results}
@@ -124,7 +125,10 @@ def _id_giver(publisher: Publisher, staged: Sequence[Staged]) -> Callable[[str],
 
 
 def _shared_out(publisher: Publisher, results: Sequence[RecordingRows]) -> Iterator[tuple[str, list[RecordingRows]]]:
-    """In order of URI, which keeps a site together. A container stays whole, and the last part takes what is left."""
+    """Assign new recordings to the parts that have room, in order of URI, so that a site stays together.
+
+    A container is never divided, and the last part takes whatever is left.
+    """
     sources = by_source(results)[::-1]
     *others, (last, _) = publisher.room().items()
     for name, room in [*others, (last, float("inf"))]:

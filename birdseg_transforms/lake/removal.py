@@ -71,7 +71,10 @@ def remove_recordings(publisher: Publisher, uris: Collection[str]) -> None:
 
 @contextmanager
 def _published(lake: Lake, *, dry_run: bool) -> Iterator[Publisher | None]:
-    """Staged rows would bring removed ones back. So they are published first or, if an `--overwrite`'s, deleted."""
+    """Hold the lake, with nothing left staged that could bring removed rows back. Yields None in a dry run.
+
+    Staged rows are published first. Those of an unfinished `--overwrite` are deleted afterwards.
+    """
     if dry_run:
         yield None
         return

@@ -1,4 +1,4 @@
-"""Finding recordings that the lake holds twice: once where they are now, and once where they are gone from."""
+"""Merging recordings that the lake holds twice: under their present URI, and under one where they no longer are."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ _COLUMNS = (
 
 
 def reunite(publisher: Publisher) -> None:
-    """The row of the file that is gone goes. If it came first, the other takes over its id and its zone."""
+    """Delete the row of each file that is gone. If that row is the older one, the other takes over its id and zone."""
     changes: dict[tuple[str, str], dict[str, Row | None]] = defaultdict(dict)
     for present, absent in _pairs(publisher):
         own = changes[absent["part"], present["part"]]

@@ -36,9 +36,11 @@ _TIMED = pa.schema(SCHEMAS[Table.RECORDINGS].field(name) for name in (*INHERITED
 
 
 class RecordingRows(NamedTuple):
-    """One recording: its row, and what each model that has analysed it reported, by the model's id.
+    """Everything that the lake holds of one recording.
 
-    The row's `models` and counts, and the other columns of detections, are worked out when they are written.
+    `row` is its row of `recordings`. `found` holds the detections of each model that has analysed it, by the model's
+    id, with only the columns that the model reports. The other columns, and the row's `models` and counts, are added
+    when the rows are written.
     """
 
     row: Row
@@ -54,7 +56,7 @@ class RecordingRows(NamedTuple):
         return bool(self.row["status"] != Status.FAILED)
 
     @property
-    def is_passing_failure(self) -> bool:
+    def is_transient_failure(self) -> bool:
         return self.row.get("failure") not in (None, Failure.CONTENT)
 
     def with_row(self, values: Row) -> "RecordingRows":
@@ -62,7 +64,7 @@ class RecordingRows(NamedTuple):
 
 
 def recording_id(uri: str, attempt: int = 0) -> str:
-    """A later attempt serves where a recording that has moved away still holds the first."""
+    """A hash of the URI. If a recording that has moved away still has that id, a later `attempt` gives another."""
     return hashlib.blake2b(uri.encode(), digest_size=12, salt=attempt.to_bytes(8)).hexdigest()
 
 

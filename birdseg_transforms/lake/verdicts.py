@@ -38,7 +38,7 @@ def steps_to_store(lake: Lake, verdicts: pa.Table) -> list[Step]:
 
 
 def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:
-    """By id or URI while the audio there is the same, and else by the audio alone."""
+    """The present recording of each judged one. It is sought by id or URI, if the audio matches, and else by audio."""
     wanted = {name: {row[name] for row in judged.values()} - {None} for name in ("recording_id", "uri", "fingerprint")}
     present = {row["uri"]: row for row in recordings_with(lake, **wanted)}
     by_id = {row["recording_id"]: row for row in present.values()}

@@ -27,7 +27,7 @@ def writing(lake_uri: str) -> Iterator[Journal]:
 
 
 def require_own_files(lake: Lake, *, is_new: bool = False) -> None:
-    """Other files may lie beside the tables. Among them, they would be read as rows."""
+    """Refuse files in a table's folder that birdseg did not write: a query would read them as rows."""
     tables = {*SCHEMAS, *lake.tables}
     for folder in (lake.uri, *(join(lake.uri, table) for table in tables)) if is_new and is_local(lake.uri) else ():
         if exists(folder) and not is_folder(folder):  # In this order, as another run may be making it.

@@ -43,7 +43,7 @@ class Cut:
 
 
 class TopHits:
-    """The hits that have made a cut so far."""
+    """Keeps the best hits that pass a cut, as tables of hits are added."""
 
     def __init__(self, cut: Cut) -> None:
         self._cut, self._leaders = cut, Leaders(cut.top, "group")
@@ -56,7 +56,7 @@ class TopHits:
             )
 
     def least_score(self, label: str, deployments: Iterable[str]) -> float:
-        """That a further hit of this class, in any of these deployments, would need."""
+        """The score that a further hit of this class needs in order to be kept, in any of these deployments."""
         names = [label] if self._cut.per is Grouping.LABEL else deployments
         return max(self._cut.min_score, min(self._leaders.floors.get(f"{label}\n{name}", 0) for name in names))
 

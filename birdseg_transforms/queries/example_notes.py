@@ -29,7 +29,7 @@ _OUTSIDE = f"lies outside {_BAND}, the band that notes cover: `train templates` 
 
 
 class Unusable(Exception):
-    """Its text ends a sentence about the example."""
+    """An example cannot be searched for. The message completes a sentence that begins with the example."""
 
 
 def check_marked(label: Label) -> None:
@@ -59,7 +59,7 @@ def _inside(notes: Notes, label: Label) -> Notes:
 
 
 def heard_notes(embedder: Embedder, threshold: float, recording: LabelledRecording, label: Label) -> Notes:
-    """As the index would hold them. Failing that, whatever stands out from the noise, bird or not."""
+    """Find an example's notes in its audio, as indexing would. If there are none, take any sound above the noise."""
     start_s = max(0, round(label.start_s - _SURROUNDINGS_S, 2))
     try:
         sound = recording.read(start_s, min(recording.duration_s, label.end_s + _SURROUNDINGS_S))

@@ -15,7 +15,7 @@ from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.notes.embedder import Embedder
 from birdseg_transforms.queries.filters import Filters
-from birdseg_transforms.queries.notes import MEASURES, Indices, Matches, Notes
+from birdseg_transforms.queries.notes import MEASURES, Indices, Notes, NoteSpans
 from birdseg_transforms.review.lookup import resolve_deployments
 from birdseg_transforms.review.selection import Selection
 from birdseg_transforms.review.time_bounds import time_bounds
@@ -54,7 +54,7 @@ class Chunk(NamedTuple):
         numbers = np.flatnonzero(np.bincount(self.notes.recordings))
         return list(self.recordings["deployment"].take(numbers).unique().to_pylist())
 
-    def hits(self, labels: pa.Array, matches: Matches) -> pa.Table:
+    def hits(self, labels: pa.Array, matches: NoteSpans) -> pa.Table:
         first, end_s, low_hz, high_hz, score = matches
         origins = self.recordings.select(ORIGIN).take(self.notes.recordings[first]).columns
         extent = self.notes.start_s[first], end_s, self.start_times.take(first), low_hz, high_hz
@@ -62,7 +62,11 @@ class Chunk(NamedTuple):
 
 
 def with_neighbours(chunks: Iterable[Chunk], reach_s: float) -> Iterator[tuple[Chunk, slice]]:
-    """Each chunk, and the notes of it at which its own hits begin. Those near its end are left to the next one."""
+    """Each chunk, with the last notes of the chunk before it put in front, so that a hit can span the two.
+
+    The slice gives the notes at which this chunk's hits may begin. Hits that begin near its end are left to the next
+    chunk.
+    """
     held, done = None, 0
     for chunk in chunks:
         if held:
@@ -85,7 +89,10 @@ def with_neighbours(chunks: Iterable[Chunk], reach_s: float) -> Iterator[tuple[C
 
 @dataclass(frozen=True)
 class Index:
-    """`parts` are those that hold chosen notes, and `notes` counts these. `remarks` say what is left out."""
+    """The notes that a search or a discovery covers.
+
+    `parts` are those that hold any of them, and `notes` is their number. `remarks` say which recordings are left out.
+    """
 
     lake: Lake
     model: Model

@@ -60,11 +60,11 @@ class Notes(NamedTuple):
         return unit(self.embeddings.astype(np.float32))
 
     def weights(self) -> Floats:
-        """Each note's say in the vector of a song. Long and loud ones are surer."""
+        """Each note's weight in the vector of a song. Long and loud notes count for more."""
         return np.sqrt((self.end_s - self.start_s) * np.maximum(self.snr_db - 4, 1), dtype=np.float32)
 
 
-class Matches(NamedTuple):
+class NoteSpans(NamedTuple):
     """Stretches of one or more notes, each of which begins with the note `first`."""
 
     first: Indices

@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.notes.embedding import EMBEDDING_LENGTH, unit
-from birdseg_transforms.queries.notes import Doubles, Indices, Matches, Notes, order_weights
+from birdseg_transforms.queries.notes import Doubles, Indices, Notes, NoteSpans, order_weights
 from birdseg_transforms.queries.ranking_kernels import (
     LENGTH_SLACK,
     PADDED_LENGTH,
@@ -68,7 +68,11 @@ class Example:
 
 
 class _Class(NamedTuple):
-    """The numbers of its own examples, shortest first; of the other classes'; and of those that it is not."""
+    """One class of a query, with indices into the query's examples.
+
+    `own` are its examples, shortest first. `rivals` are the other classes' examples, and `rejected` the stretches that
+    were judged not to be this class.
+    """
 
     label: str
     own: Indices
@@ -94,7 +98,7 @@ class Query:
 
     def rank(
         self, notes: Notes, least_score: Callable[[str], float] = lambda label: 0
-    ) -> Iterator[tuple[str, Matches]]:
+    ) -> Iterator[tuple[str, NoteSpans]]:
         """Each class's hits. Those below its `least_score` are left out, which saves most of the time."""
         cosines, scales = np.empty((len(self.examples), notes.size), np.float32), np.empty(notes.size, np.float32)
         fill_cosines(notes.embeddings, self._prototypes, cosines, scales)
@@ -117,7 +121,7 @@ class Query:
             spans.similarity[:] -= np.maximum(0, np.maximum(*losses)) + self._disorder(notes, shares, spans)
             spans = spans.take(unbeaten(notes, spans) & (spans.similarity >= least))
             scores = expit(_LOGITS_PER_SIMILARITY * (spans.similarity - _EVEN_SIMILARITY))
-            yield label, Matches(spans.first, spans.end_s, spans.low_hz, spans.high_hz, scores)
+            yield label, NoteSpans(spans.first, spans.end_s, spans.low_hz, spans.high_hz, scores)
 
     def _disorder(self, notes: Notes, shares: Floats, spans: HitSpans) -> Doubles:
         """What each hit loses for having its example's notes in another order."""

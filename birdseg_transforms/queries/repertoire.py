@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from birdseg_transforms.queries.clustering import NO_TYPE, Clusters, find_clusters
-from birdseg_transforms.queries.notes import Doubles, Indices, Matches, Notes
+from birdseg_transforms.queries.notes import Doubles, Indices, Notes, NoteSpans
 from birdseg_transforms.queries.songs import Songs, find_songs
 
 MIN_MEMBERS = 4
@@ -45,15 +45,17 @@ class Repertoire:
     def is_song(self, number: int) -> bool:
         return number < len(self.song_lengths_s)
 
-    def assign(self, notes: Notes) -> tuple[Indices, Matches]:
+    def assign(self, notes: Notes) -> tuple[Indices, NoteSpans]:
         """The songs and notes that have a type, each with its cosine to the type as its score."""
         vectors = notes.vectors()
         songs = find_songs(notes, vectors)
         song_types, song_cosines = self._song_types(songs)
         alone = np.flatnonzero(np.append(song_types, NO_TYPE)[songs.of_notes] == NO_TYPE)
         note_types, note_cosines = self.notes.assign(vectors[alone])
-        single = Matches(alone, notes.end_s[alone], notes.low_hz[alone], notes.high_hz[alone], note_cosines)
-        both = Matches._make(map(np.concatenate, zip(songs.extents._replace(score=song_cosines), single, strict=True)))
+        single = NoteSpans(alone, notes.end_s[alone], notes.low_hz[alone], notes.high_hz[alone], note_cosines)
+        both = NoteSpans._make(
+            map(np.concatenate, zip(songs.extents._replace(score=song_cosines), single, strict=True))
+        )
         types = np.concatenate(
             [song_types, np.where(note_types == NO_TYPE, NO_TYPE, note_types + len(self.song_lengths_s))]
         )

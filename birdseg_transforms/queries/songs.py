@@ -9,7 +9,7 @@ from scipy import sparse
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import kernel
 from birdseg_transforms.notes.embedding import Shares, reweighed, unit
-from birdseg_transforms.queries.notes import Indices, Matches, Notes, order_weights
+from birdseg_transforms.queries.notes import Indices, Notes, NoteSpans, order_weights
 
 NO_SONG = -1
 _MAX_GAP_S = 0.25
@@ -27,7 +27,7 @@ class Songs(NamedTuple):
     """`of_notes` gives each note the number of its song. The scores of `extents` are zero."""
 
     of_notes: Indices
-    extents: Matches
+    extents: NoteSpans
     lengths_s: NDArray[np.float64]
     vectors: Floats
 
@@ -46,7 +46,10 @@ def find_songs(notes: Notes, vectors: Floats) -> Songs:
     is_song = (np.bincount(runs[own], minlength=notes.size) >= _MIN_NOTES) & (lengths_s <= _MAX_LENGTH_S)
     of_notes = np.where(is_song, is_song.cumsum() - 1, NO_SONG)[runs]
     own = own[of_notes[own] != NO_SONG]
-    extents, lengths_s = Matches(first, end_s, low_hz, high_hz, np.zeros(notes.size)).take(is_song), lengths_s[is_song]
+    extents, lengths_s = (
+        NoteSpans(first, end_s, low_hz, high_hz, np.zeros(notes.size)).take(is_song),
+        lengths_s[is_song],
+    )
     songs, weights = of_notes[own], notes.weights()[own]
     positions = (notes.centres_s[own] - notes.start_s[extents.first[songs]]) / lengths_s[songs]
     total, *orders = (

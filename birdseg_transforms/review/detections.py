@@ -23,7 +23,11 @@ _JUDGED_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
 
 
 class Detections:
-    """A selection without a bound on the score begins at the usual threshold. A confirmed hit may score below it."""
+    """The hits of a selection that count.
+
+    Without a bound on the score, they are those from the lake's usual threshold up, and any weaker ones that a verdict
+    confirms. `keep` says what else verdicts do.
+    """
 
     def __init__(self, lake: Lake, selection: Selection, keep: Keep = Keep.UNREJECTED) -> None:
         self.lake, self.selection, self.keep = lake, selection, keep
@@ -62,7 +66,7 @@ class Detections:
         return {Keep.ALL: np.ones_like(right), Keep.UNREJECTED: ~wrong, Keep.CONFIRMED: right}[self.keep]
 
     def notes(self) -> Iterator[str]:
-        """On what was read so far."""
+        """Remarks for the user on the hits that were read so far."""
         counts, lowest = self._counts, indexed_threshold(self.lake, self.selection.table)
         if self.selection.min_score is None and counts["weak"]:
             yield f"Left out for a score below {self.threshold:g}: {counts['weak']:,}. --min-score sets another cut."

@@ -106,7 +106,7 @@ def _current(rows: Sequence[Row]) -> Iterator[Row]:
 
 
 def _placed(lake: Lake, files: Sequence[LabelFile]) -> tuple[dict[str, list[FileMark]], list[str]]:
-    """The verdicts of each recording, and a cause for each that has none. Those must not keep the others out."""
+    """The verdicts of each recording, and a message for each verdict that cannot be used. The others still count."""
     durations_s = named_recordings(lake, wanted_keys(files))
     names, placed, problems = RecordingNames(durations_s), defaultdict[str, list[FileMark]](list), list[str]()
     for file in files:

@@ -22,9 +22,10 @@ _SUN_REACH = range(-2, 2)
 
 @dataclass(frozen=True)
 class Occasions:
-    """Days or weeks in each site's local time, numbered in order. So are `since` and `until`, unless they state a zone.
+    """The days or weeks of a detection history, in each site's local time, numbered in order.
 
-    With `hours`, only those count, and they belong to the day on which the sun's first event falls.
+    `since` and `until` are local too, unless they state a zone. With `hours`, only those hours count, and they belong
+    to the day of the sunrise or sunset that they start from.
     """
 
     length: Occasion = Occasion.DAY

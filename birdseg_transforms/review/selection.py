@@ -87,7 +87,7 @@ def by_recording(lake: Lake, part: Part, streams: Sequence[Iterator[pa.Table]]) 
 
 
 class Leaders:
-    """Keeps the `count` rows with the highest merit in each group. Ties go by URI and time, not by file order."""
+    """Keeps the `count` rows with the highest merit in each group, in bounded memory. Ties go by URI and time."""
 
     def __init__(self, count: int, group: str, merit: Callable[[pa.Table], pa.Array] = operator.itemgetter("score")):
         self._count, self._group, self._merit = count, group, merit

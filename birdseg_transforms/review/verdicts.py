@@ -43,12 +43,12 @@ class Verdicts:
         return self.rows[name].take(pa.array(numbers, mask=numbers < 0))
 
     def numbers_on(self, hits: pa.Table) -> NDArray[np.intp]:
-        """The row of the verdict that holds for each hit, or -1."""
+        """For each hit, the index in `rows` of the verdict that applies to it, or -1."""
         latest = self.latest_on(hits)
         return np.where(self._counts[latest], latest, -1)
 
     def latest_on(self, hits: pa.Table) -> NDArray[np.intp]:
-        """The same, with those that are `unsure`."""
+        """As `numbers_on`, but an `unsure` verdict is given too."""
         latest = np.full(len(hits), -1, np.intp)
         if not len(self.rows):
             return latest

@@ -93,8 +93,8 @@ def with_retries(request: Callable[[], Value], uri: str) -> Value:
             raise
         except Exception as error:
             # `from None`: the libraries' messages quote signed URLs, which must not reach a log.
-            if verdict := _final_verdict(error, uri):
-                raise verdict from None
+            if permanent := _permanent_error(error, uri):
+                raise permanent from None
             # From the first failure on, so that a request that stalled for a long time is tried again too.
             deadline = deadline or time.monotonic() + seconds_from(PATIENCE_VARIABLE, _DEFAULT_PATIENCE_S)
             if time.monotonic() >= deadline:
@@ -103,8 +103,8 @@ def with_retries(request: Callable[[], Value], uri: str) -> Value:
         pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
-def _final_verdict(error: BaseException, uri: str) -> BirdsegError | None:
-    """What to raise if asking again would not help. The libraries wrap their errors, so the causes decide."""
+def _permanent_error(error: BaseException, uri: str) -> BirdsegError | None:
+    """The error to raise if asking again would not help, or else None. Libraries wrap errors, so the causes decide."""
     causes, scheme = list(_causes(error)), split_scheme(uri)[0]
     root, reason = causes[-1], _describe(error)
     status = next(filter(None, map(_http_status, causes)), None)

@@ -13,10 +13,10 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.synthetic.birds import Note, mix, sing
 from birdseg_transforms.synthetic.chance import log_uniform, wander
 
-Notes = Iterator[tuple[float, Floats]]
+NoteList = Iterator[tuple[float, Floats]]
 
 
-def harsh_calls(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
+def harsh_calls(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """Quacks, caws, yelps and screeches: rough harmonics, with little below the first resonance."""
     duration_s, pitch_hz = log_uniform(rng, 0.06, 0.38), log_uniform(rng, 180, 1_100)
     shape = rng.normal(0, 0.08, 4) + rng.uniform(0, 0.3) * np.array([0, 1, 0.9, rng.uniform(-0.5, 0.5)])
@@ -36,7 +36,7 @@ def harsh_calls(rng: np.random.Generator, seconds: float, sample_rate: int) -> N
     return _in_bouts(rng, [call() for _ in range(3)], log_uniform(rng, 0.05, 0.7), seconds, sample_rate)
 
 
-def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
+def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """Owls, doves and cuckoos: a few low, pure notes, and a long rest."""
     pitch_hz, overtone = log_uniform(rng, 300, 1_100), log_uniform(rng, 0.003, 0.2)
     notes = [
@@ -57,7 +57,7 @@ def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
         start_s += rest_s * rng.lognormal(0, 0.15)
 
 
-def trills(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
+def trills(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """Reels, rattles and churrs: one or two swept notes over and over, for a second or without end."""
     period_s, pitch_hz = 1 / log_uniform(rng, 5, 38), log_uniform(rng, 1_300, 7_000)
     overtone, count = rng.choice([0, 0.1, 0.5]), rng.choice([1, 1, 2])
@@ -82,7 +82,7 @@ def trills(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
         start_s += length_s + log_uniform(rng, 0.5, 3)
 
 
-def drumming(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
+def drumming(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """A woodpecker's rolls: even strokes on one trunk, which fade and may quicken."""
     centres_hz = log_uniform(rng, 550, 1_500) * np.cumprod([1, *rng.uniform(1.3, 2.2, 2)])
     widths_hz, gains = centres_hz * rng.uniform(0.08, 0.5, 3), rng.lognormal([0, -0.5, -1.5], 0.6)
@@ -100,7 +100,7 @@ def drumming(rng: np.random.Generator, seconds: float, sample_rate: int) -> Note
         start_s += times_s[-1] + log_uniform(rng, 1.5, 5)
 
 
-def single_notes(rng: np.random.Generator, seconds: float, sample_rate: int) -> Notes:
+def single_notes(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """One call, now and then: a chip of a few hundredths of a second, or a long plain whistle."""
     if rng.random() < 0.7:
         duration_s, pitch_hz, glide = log_uniform(rng, 0.015, 0.09), log_uniform(rng, 2_500, 9_000), 0.22
@@ -140,7 +140,7 @@ def resonated(
 
 def _in_bouts(
     rng: np.random.Generator, calls: Sequence[Floats], rest_s: float, seconds: float, sample_rate: int
-) -> Notes:
+) -> NoteList:
     start_s = rng.uniform(0, 2)
     while start_s < seconds:
         for _ in range(int(log_uniform(rng, 1, 12))):

@@ -58,7 +58,7 @@ def _checked(_: bytes, urls: list[str]) -> list[str]:
 
 def _keyed_groups(url: Any, named_inputs: int) -> Iterator[tuple[int, InputGroup]]:
     for group in input_groups(input_urls(url_of(url))[0], as_entry=not named_inputs):
-        yield zlib.crc32(group.urls[0].encode()), group._replace(has_company=named_inputs > 1)
+        yield zlib.crc32(group.urls[0].encode()), group._replace(has_other_inputs=named_inputs > 1)
 
 
 def _listing(group: InputGroup) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.phrases.overlaps import survivors
 from birdseg_transforms.phrases.training.candidates import LabelledCandidates, Target
-from birdseg_transforms.phrases.training.dataset import Origin
+from birdseg_transforms.phrases.training.dataset import ExampleOrigin
 from birdseg_transforms.phrases.training.recipe import Recipe
 from birdseg_transforms.phrases.training.svm import Mask, fit_to
 from birdseg_transforms.phrases.vectors import VectorVerifier
@@ -37,7 +37,7 @@ class Assessment:
     precision: float | None
     recall: float
     unmarked_hits: int
-    misfits: tuple[Origin, ...]
+    misfits: tuple[ExampleOrigin, ...]
 
 
 def held_out_vector_margins(
@@ -120,7 +120,7 @@ def assess(labelled: LabelledCandidates, margins: Margins, bout_weight: float) -
     )
 
 
-def _example_folds(origins: list[Origin]) -> Indices:
+def _example_folds(origins: list[ExampleOrigin]) -> Indices:
     """Each example's fold. Folds are whole recordings if there are enough, as one bird's phrases are too alike."""
     recordings, numbers = np.unique([origin.recording for origin in origins], return_inverse=True)
     return (numbers if len(recordings) >= _FOLDS else np.arange(len(origins))) % _FOLDS

@@ -11,7 +11,7 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.method import RSEC
 from birdseg_transforms.phrases.matcher import Candidates, Matcher, Times, boundary_errors
 from birdseg_transforms.phrases.overlaps import NESTED
-from birdseg_transforms.phrases.training.dataset import Annotation, Dataset, Origin
+from birdseg_transforms.phrases.training.dataset import Annotation, Dataset, ExampleOrigin
 from birdseg_transforms.phrases.warping import Indices
 
 # A candidate that misses the RSEC narrowly looks like the phrase, and would only confuse the verifier.
@@ -46,7 +46,7 @@ class LabelledCandidates:
     examples: Indices
     times_s: Times
     similarities: Floats
-    origins: list[Origin]
+    origins: list[ExampleOrigin]
     stereotypy: float
 
     @property
@@ -75,7 +75,7 @@ def label_candidates(
 
 
 def _targets_of(
-    name: str, found: Candidates, dataset: Dataset, rivals: Collection[str], numbers: dict[Origin, int]
+    name: str, found: Candidates, dataset: Dataset, rivals: Collection[str], numbers: dict[ExampleOrigin, int]
 ) -> tuple[Indices, Indices]:
     """Each candidate's target, and the index of the example that it matches, or -1."""
     middles_s, lengths_s = found.times_s.mean(axis=1), np.diff(found.times_s)[:, 0]

@@ -17,7 +17,7 @@ _GAP_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class ExampleOrigin:
     """The recording and the label that an example came from."""
 
     recording: str
@@ -32,7 +32,7 @@ class Annotation:
     end_s: float
     name: str
     wrong: bool = False
-    origin: Origin | None = None
+    origin: ExampleOrigin | None = None
 
     def moved(self, by_s: float, scale: float = 1.0) -> "Annotation":
         return Annotation(

@@ -13,7 +13,7 @@ from birdseg_transforms.audio.noise_floor import noise_floor
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import Grid, band_power
 from birdseg_transforms.method import MAX_PHRASE_S, MIN_PHRASE_S
-from birdseg_transforms.phrases.training.dataset import Annotation, LabelledSpectrogram, Origin
+from birdseg_transforms.phrases.training.dataset import Annotation, ExampleOrigin, LabelledSpectrogram
 from birdseg_transforms.sampling import evenly_spaced
 
 _MAX_EXAMPLES = 150
@@ -46,7 +46,7 @@ class Excerpt:
                 min(duration_s, label.end_s - self.start_s),
                 label.name,
                 label.wrong,
-                Origin(recording.name, label) if label in self.examples else None,
+                ExampleOrigin(recording.name, label) if label in self.examples else None,
             )
             for label in dict.fromkeys(recording.labels)
             if label.end_s > self.start_s and label.start_s < self.end_s

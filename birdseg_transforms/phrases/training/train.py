@@ -34,7 +34,7 @@ from birdseg_transforms.phrases.training.augment import (
     pitch_shifted_negatives,
 )
 from birdseg_transforms.phrases.training.candidates import label_candidates
-from birdseg_transforms.phrases.training.dataset import Dataset, LabelledSpectrogram, Origin
+from birdseg_transforms.phrases.training.dataset import Dataset, ExampleOrigin, LabelledSpectrogram
 from birdseg_transforms.phrases.training.excerpts import (
     TILES_BUDGET_S,
     Excerpt,
@@ -88,8 +88,8 @@ class Training:
 
     bank: TemplateBank
     reports: tuple[ClassReport, ...]
-    unusable: tuple[Origin, ...]
-    nameless: tuple[Origin, ...]
+    unusable: tuple[ExampleOrigin, ...]
+    nameless: tuple[ExampleOrigin, ...]
 
 
 def train_templates(
@@ -128,15 +128,15 @@ def train_templates(
             progress(len(fitted) / len(matchers))
         classes, reports = zip(*fitted, strict=True)
         model = PhraseModel(recipe.method, classes, alike & recipe.rivalry, trainer.network)
-    unusable = (Origin(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
+    unusable = (ExampleOrigin(one.name, label) for one in recordings for label in one.labels if not is_usable(label))
     return Training(TemplateBank.of(model), reports, tuple(unusable), nameless)
 
 
 def _without_nameless(
     recordings: Sequence[LabelledRecording],
-) -> tuple[Sequence[LabelledRecording], tuple[Origin, ...]]:
+) -> tuple[Sequence[LabelledRecording], tuple[ExampleOrigin, ...]]:
     """Labels of which none has a name are one class. A recording that loses a label becomes partly labelled."""
-    nameless = tuple(Origin(one.name, label) for one in recordings for label in one.labels if not label.name)
+    nameless = tuple(ExampleOrigin(one.name, label) for one in recordings for label in one.labels if not label.name)
     if len(nameless) in (0, sum(len(one.labels) for one in recordings)):
         return recordings, ()
     kept = []

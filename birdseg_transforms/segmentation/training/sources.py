@@ -106,7 +106,7 @@ class Sources:
         speeds = _BIRD_SPEEDS if clip.untimed else _SONGBIRD_SPEEDS if clip.labels else _OTHER_SPEEDS
         return SoundSource(play, speeds, weight=min(20, len(clip.bird) * FRAME_S) ** 0.5)
 
-    def _bird(self, sing: Callable[[np.random.Generator, float, int], calls.Notes], number: int) -> SoundSource:
+    def _bird(self, sing: Callable[[np.random.Generator, float, int], calls.NoteList], number: int) -> SoundSource:
         notes = list(sing(self._rng, _SECONDS, _RATE))
         power = _power(mix(np.zeros(_SECONDS * _RATE, np.float32), notes, _RATE), _RATE)
         centres_s, bird = (np.arange(power.shape[1]) + 0.5) * FRAME_S, np.zeros(power.shape[1], bool)
