@@ -78,7 +78,7 @@ def _from_wamd(chunk: bytes) -> Metadata:
         offset += 6 + size
     match [part.strip() for part in (fields["position"] or fields["set position"]).split(",")]:
         case [_, latitude, "N" | "S" as north, longitude, "E" | "W" as east, *_]:
-            position = _position("-" * (north == "S") + latitude, "-" * (east == "W") + longitude)
+            position = _position(("-" if north == "S" else "") + latitude, ("-" if east == "W" else "") + longitude)
         # The Echo Meter app drops the longitude's sign here.
         case [_, latitude, longitude, *_] if not fields["model"].startswith("Echo Meter"):
             position = _position(latitude, longitude)

@@ -52,7 +52,7 @@ def listed_classes(lines: Sequence[str], wanted: Sequence[str], source: str) -> 
     wanted = [line for line in wanted if not line.startswith("#")]
     found = [numbers.get(line.casefold()) or numbers.get(line.partition("_")[0].casefold()) for line in wanted]
     if unknown := [line for line, own in zip(wanted, found, strict=True) if not own]:
-        more = f", nor {len(unknown) - 1:,} more of its lines" * (len(unknown) > 1)
+        more = f", nor {len(unknown) - 1:,} more of its lines" if len(unknown) > 1 else ""
         raise BirdsegError(f"{source}: the classifier has no class {unknown[0][:80]!r}{more}")
     if not found:
         raise BirdsegError(f"{source} lists no species")

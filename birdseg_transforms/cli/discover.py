@@ -54,7 +54,7 @@ def discover(
 
 
 def _lines(found: "Discovered") -> Iterator[str]:
-    sample = f", an even sample of {found.all_notes:,}. Counts and sites are the sample's" * found.is_sample
+    sample = f", an even sample of {found.all_notes:,}. Counts and sites are the sample's" if found.is_sample else ""
     yield f"Found {counted(len(found.types), 'type')} among {counted(found.notes, 'note')}{sample}"
     rows = [
         (f"{one.count:,}", f"{one.low_hz:.0f}-{one.high_hz:.0f}", f"{one.length_s:.2f}", f"{one.sites:,}", one.label)

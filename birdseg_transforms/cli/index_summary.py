@@ -70,7 +70,7 @@ def run_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         if model["behind"]:
             yield (
                 f"{model_title(model)} has yet to analyse {counted(model['behind'], 'recording')}"
-                + ". It runs only when it is given" * (model["kind"] == CUSTOM)
+                + (". It runs only when it is given" if model["kind"] == CUSTOM else "")
             )
     yield from advice_lines(lake, summary["models"])
     if lake["failed"] or lake["partial"]:

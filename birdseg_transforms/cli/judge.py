@@ -19,7 +19,7 @@ def judge(
     from birdseg_transforms.review import judging
 
     done = judging.store_verdicts(lake, verdicts)
-    overruled = f", in place of {done.overruled:,} earlier" * bool(done.overruled)
-    rest = f". The other {done.given - done.added:,} were known or overruled" * (done.given > done.added)
+    overruled = f", in place of {done.overruled:,} earlier" if done.overruled else ""
+    rest = f". The other {done.given - done.added:,} were known or overruled" if done.given > done.added else ""
     print(f"Stored {counted(done.added, 'new verdict')}{overruled}{rest}")
     print(f"The lake holds {verdicts_text(done.held)}", *map(printable, done.notes), sep="\n")

@@ -19,7 +19,7 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         yield f"Not counted, for a score below {DEFAULT_THRESHOLD}: {', '.join(weak)}"
     if verdicts := status["verdicts"]:
         lost = verdicts.get("without_audio", 0)
-        yield f"Holds {verdicts_text(verdicts)}" + f", and {lost:,} on audio that it no longer has" * bool(lost)
+        yield f"Holds {verdicts_text(verdicts)}" + (f", and {lost:,} on audio that it no longer has" if lost else "")
     yield from advice_lines(status["lake"], status["models"])
     if last_run:
         yield f"The last whole run ended at {_minute(last_run['finished_at'])} UTC"
@@ -33,7 +33,9 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         yield f"_birdseg/set-aside holds {counted(len(status['set_aside']), 'file')} of damaged or displaced rows"
     for model in status["models"]:
         state = (
-            ", and is being replaced" if model["replaced"] else f", {model['behind']:,} behind" * bool(model["behind"])
+            ", and is being replaced"
+            if model["replaced"]
+            else (f", {model['behind']:,} behind" if model["behind"] else "")
         )
         facts = filter(
             None, [model["id"], model["method"], model["kind"] != CUSTOM and f"threshold {model['threshold']}"]

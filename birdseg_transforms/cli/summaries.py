@@ -23,7 +23,7 @@ def totals_text(totals: Mapping[str, Any], models: Sequence[Mapping[str, Any]] =
         f"{counted(totals['recordings'], 'recording')} ({totals['partial']:,} partial, {totals['failed']:,} failed), "
         f"{duration_text(totals['audio_s'])}, {segments}, "
         f"{counted(totals['notes'], 'note')}, {phrases}"
-    ) + f", {species}" * bool(totals["species"])
+    ) + (f", {species}" if totals["species"] else "")
 
 
 def advice_lines(totals: Mapping[str, Any], models: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -62,7 +62,7 @@ def train_templates(
 
 
 def _cells(report: "ClassReport") -> list[str]:
-    examples = f"{report.examples:,}" + f" of {report.marked:,}" * (report.examples < report.marked)
+    examples = f"{report.examples:,}" + (f" of {report.marked:,}" if report.examples < report.marked else "")
     cells = [printable(report.label), examples, f"{report.low_hz:.0f}-{report.high_hz:.0f}", f"{report.length_s:.2f}"]
     if not (found := report.assessment):
         return [*cells, "-", "-", "-"]

@@ -143,7 +143,7 @@ def _match_entry(url: str) -> _Listing:
         if found := list(_glob(canonical_uri(url))):
             return found
     is_file = _on_web(url) or _SUFFIX.fullmatch(suffix(file_name(url)))
-    return [(StoredFile(canonical_uri(url) + "/" * (not is_file), 0, "", access_url(url)), None)]
+    return [(StoredFile(canonical_uri(url) + ("" if is_file else "/"), 0, "", access_url(url)), None)]
 
 
 def _in_folder(url: str) -> Iterator[tuple[StoredFile, str | None]]:

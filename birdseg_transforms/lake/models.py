@@ -73,8 +73,7 @@ def _giving_way(stored: Sequence[Model], new: Model, *, may_replace: bool) -> It
         raise BirdsegError(
             f"{_clash(new, rival)}, which the lake was made with. "
             "Leave it out to go on as before, or add --replace to put its rows in place of all that model's"
-            + ". To have both, leave the shared classes out with --species-list"
-            * bool(new.scientific_names)
+            + (". To have both, leave the shared classes out with --species-list" if new.scientific_names else "")
         )
     if odd := next((model for model in stored if model.table == new.table and model.columns != new.columns), None):
         raise BirdsegError(

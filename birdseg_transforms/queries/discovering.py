@@ -77,7 +77,7 @@ def discover(lake: Url, *, songs: bool = True, **options: Any) -> Discovered:
     numbered = census.types()
     remarks = [
         *index.remarks,
-        *[f"Only the {MAX_TYPES} commonest of {len(numbered):,} types are kept"] * (len(numbered) > MAX_TYPES),
+        *([f"Only the {MAX_TYPES} commonest of {len(numbered):,} types are kept"] if len(numbered) > MAX_TYPES else []),
     ]
     kept = dict(list(numbered.items())[:MAX_TYPES])
     if wanted := {label.casefold() for label in as_list(filters.labels)}:

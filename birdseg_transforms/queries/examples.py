@@ -97,11 +97,11 @@ def _read(
 
 def _on_problems(problems: Sequence[str], *, is_fatal: bool) -> list[str]:
     if is_fatal:
-        others = f" ({len(problems) - 1:,} more are unusable too)" * (len(problems) > 1)
+        others = f" ({len(problems) - 1:,} more are unusable too)" if len(problems) > 1 else ""
         raise BirdsegError(f"the example in {problems[0]}{others}")
     others = f"Left out: {len(problems) - _NAMED:,} more examples"
-    return [f"Left out: the example in {problem}" for problem in problems[:_NAMED]] + [others] * (
-        len(problems) > _NAMED
+    return [f"Left out: the example in {problem}" for problem in problems[:_NAMED]] + (
+        [others] if len(problems) > _NAMED else []
     )
 
 

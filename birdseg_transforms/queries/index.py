@@ -122,7 +122,7 @@ class Index:
             untimed += own["start_time"].null_count if since or until else 0
             own = _during(own, selection)
             notes += (count := pc.sum(own["note_count"]).as_py() or 0)
-            parts += [part] * bool(count)
+            parts += [part] if count else []
             recordings, audio_s = recordings + len(own), audio_s + (pc.sum(own["duration_s"]).as_py() or 0)
             rate = max(rate, pc.max(own["sample_rate"]).as_py() or 0)
         left_out = (
@@ -133,7 +133,7 @@ class Index:
         remarks = [f"Recordings left out: {count:,}, because {cause}" for count, cause in left_out if count]
         if not notes:
             cause = f"no bird was heard in {recordings:,} recordings" if recordings else "there is no recording"
-            chosen = " among those chosen" * (selection.where is not None)
+            chosen = " among those chosen" if selection.where is not None else ""
             raise BirdsegError(
                 ". ".join([f"there are no notes to search in {shown(lake.uri)}: {cause}{chosen}", *remarks])
             )

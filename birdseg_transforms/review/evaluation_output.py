@@ -135,7 +135,9 @@ def _sweep_table(title: str, result: TableCurves) -> Iterator[RenderableType]:
     remarks = {result.threshold: "", result.recommended_threshold: "recommended"}
     for threshold in result.sweep:
         scores = (f"{score:.3f}" for score in mean_scores(result.curves.values(), threshold))
-        table.add_row(f"{threshold:.2f}", *scores, remarks.get(threshold), style="bold" * (threshold in remarks))
+        table.add_row(
+            f"{threshold:.2f}", *scores, remarks.get(threshold), style=("bold" if threshold in remarks else "")
+        )
     yield table
 
 

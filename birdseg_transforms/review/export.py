@@ -63,7 +63,7 @@ def export(
     if top is not None:
         tables = _top_rows(tables, top, per)
     if export_format is ExportFormat.CSV:
-        exported = _export_csv(tables, [*columns, *["verdict"] * bool(detections.verdicts)], folder + ending)
+        exported = _export_csv(tables, [*columns, *(["verdict"] if detections.verdicts else [])], folder + ending)
     elif export_format is ExportFormat.CLIPS:
         exported = _export_clips(lake, tables, folder, folder + ending, pad_s)
     elif export_format is ExportFormat.RAVEN:
@@ -133,7 +133,7 @@ def _export_clips(lake: Lake, tables: Iterable[pa.Table], folder: str, list_uri:
         if losses and not count:
             raise BirdsegError(f"no clip could be read, starting with {losses[0]}")
     notes = [f"Clips that could not be read: {clips.lost_count:,}, from {len(clips.losses):,} of the recordings:"]
-    notes += [f"  {loss}" for loss in losses] + ["  and others"] * (len(losses) < len(clips.losses))
+    notes += [f"  {loss}" for loss in losses] + (["  and others"] if len(losses) < len(clips.losses) else [])
     return Exported(count, count + 1, notes if clips.lost_count else [])
 
 
@@ -178,4 +178,4 @@ def _untimed_notes(lake: Lake, selection: Selection) -> list[str]:
         return []
     untimed = pc.field("start_time").is_null() & pc.field("duration_s").is_valid()
     count = sum(map(len, lake.scan(Table.RECORDINGS, ["duration_s"], untimed)))
-    return [f"Recordings left out because their time in UTC is not known: {count:,}."] * bool(count)
+    return [f"Recordings left out because their time in UTC is not known: {count:,}."] if count else []

@@ -50,7 +50,7 @@ class Selection:
             cells = [pa.repeat(added[name], len(rows)) if name in added else rows[name] for name in columns]
             return pa.table(cells, names=columns)
 
-        tables = [self.table, *[Table.CANDIDATES] * with_candidates]
+        tables = [self.table, *([Table.CANDIDATES] if with_candidates else [])]
         return [map(completed, filter(len, lake.scan(one, stored, self.where, parts=[part]))) for one in tables]
 
     @property
