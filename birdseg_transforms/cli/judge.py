@@ -19,7 +19,7 @@ def judge(
     from birdseg_transforms.review import judging
 
     done = judging.store_verdicts(lake, verdicts)
-    overruled = f", in place of {done.overruled:,} earlier" if done.overruled else ""
-    rest = f". The other {done.given - done.added:,} were known or overruled" if done.given > done.added else ""
-    print(f"Stored {counted(done.added, 'new verdict')}{overruled}{rest}")
+    replaced = f", in place of {done.replaced:,} earlier" if done.replaced else ""
+    known = f". Known already: {done.known:,}" if done.known else ""
+    print(f"Stored {counted(done.added, 'new verdict')}{replaced}{known}")
     print(f"The lake holds {verdicts_text(done.held)}", *map(printable, done.notes), sep="\n")

@@ -14,8 +14,7 @@ from birdseg_transforms.indexing.reading import FileReader, read_ahead
 from birdseg_transforms.lake.identity import Fingerprint
 from birdseg_transforms.lake.merging import metadata_columns
 from birdseg_transforms.lake.models import Model
-from birdseg_transforms.lake.rows import RecordingRows as Result
-from birdseg_transforms.lake.rows import failed, file_columns, measures_of
+from birdseg_transforms.lake.rows import RecordingRows, failed, file_columns, measures_of
 from birdseg_transforms.lake.schemas import Failure, Status
 from birdseg_transforms.storage import StoredFile, Unavailable, file_name, path_of
 from birdseg_transforms.storage.containers import DamagedContainer, Member, NoRoom, container_kind, members
@@ -23,7 +22,9 @@ from birdseg_transforms.storage.containers import DamagedContainer, Member, NoRo
 Analysers = Sequence[tuple[Model, Analyser]]
 
 
-def analyse(files: Iterable[StoredFile], analysers: Iterable[Analysers], channel: int | None) -> Iterator[list[Result]]:
+def analyse(
+    files: Iterable[StoredFile], analysers: Iterable[Analysers], channel: int | None
+) -> Iterator[list[RecordingRows]]:
     """The recordings of each file, as its analysers see them.
 
     Every file gets a row, whatever is wrong with it. Only a fault of storage itself is raised.
@@ -39,7 +40,7 @@ class _Analysis:
     analysers: Analysers
     channel: int | None
 
-    def stored_file(self, reader: FileReader) -> list[Result]:
+    def stored_file(self, reader: FileReader) -> list[RecordingRows]:
         try:
             with reader.open() as opened:
                 ends, file = Fingerprint(opened), reader.file
@@ -49,8 +50,8 @@ class _Analysis:
             return [failed(reader.file, Failure.UNAVAILABLE, f"unavailable: {error.reason}")]
         return [result.with_row({"fingerprint": fingerprint}) for result in results]
 
-    def _container(self, opened: BinaryIO, container: StoredFile) -> list[Result]:
-        results: dict[str, Result] = {}  # As in unpacking, the last member of a name wins.
+    def _container(self, opened: BinaryIO, container: StoredFile) -> list[RecordingRows]:
+        results: dict[str, RecordingRows] = {}  # As in unpacking, the last member of a name wins.
         try:
             for member in members(opened, container.uri):
                 file = container._replace(uri=member.uri, size_bytes=member.size_bytes)
@@ -63,7 +64,7 @@ class _Analysis:
             results[container.uri] = failed(container, Failure.CONTENT, str(damage))
         return list(results.values()) or [failed(container, Failure.CONTENT, "the container holds no recordings")]
 
-    def _member(self, member: Member, file: StoredFile) -> Result:
+    def _member(self, member: Member, file: StoredFile) -> RecordingRows:
         try:
             with member.open() as opened:
                 ends = Fingerprint(opened)
@@ -73,7 +74,7 @@ class _Analysis:
         except NoRoom as lack:
             return failed(file, Failure.UNAVAILABLE, f"unavailable: {lack}")
 
-    def _recording(self, opened: BinaryIO, file: StoredFile) -> Result:
+    def _recording(self, opened: BinaryIO, file: StoredFile) -> RecordingRows:
         try:
             with open_audio(opened, file_name(file.uri), channel=self.channel) as audio:
                 return self._detect(audio, file)
@@ -88,7 +89,7 @@ class _Analysis:
         except Exception as error:  # One odd file must not stop every night's run.
             return failed(file, Failure.ERROR, f"internal error: {error!r:.300}")
 
-    def _detect(self, audio: Audio, file: StoredFile) -> Result:
+    def _detect(self, audio: Audio, file: StoredFile) -> RecordingRows:
         grids = {grid for _, analyser in self.analysers for grid in analyser.grids}
         rates = {rate for _, analyser in self.analysers for rate in analyser.sample_rates}
         parts: dict[str, list[Any]] = {model.id: [] for model, _ in self.analysers}
@@ -109,4 +110,6 @@ class _Analysis:
             "gaps": [gap._asdict() for gap in audio.gaps] or None,
             "unheard_labels": unheard or None,
         }
-        return Result(row, {model.id: measures_of(model, one.join(parts[model.id])) for model, one in self.analysers})
+        return RecordingRows(
+            row, {model.id: measures_of(model, one.join(parts[model.id])) for model, one in self.analysers}
+        )

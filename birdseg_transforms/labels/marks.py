@@ -25,6 +25,8 @@ class Mark(NamedTuple):
     score: float | None = None
     judged_at: datetime | None = None
     review: Review | None = None
+    # Of the audio that was judged.
+    fingerprint: str | None = None
 
 
 @dataclass(frozen=True)

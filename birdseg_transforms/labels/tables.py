@@ -29,6 +29,7 @@ _HEADINGS = {
     "verdict": "verdict",
     "judged_at": "judgedat",
     "review": "review",
+    "fingerprint": "fingerprint",
     "score": "score confidence",
     "label": "label labels annotation annotations species commonname speciescode scientificname class phrase "
     "speciesname syllable songtype calltype type tag tags name",
@@ -65,7 +66,8 @@ def read_table(text: str, source: str) -> list[Mark] | None:
     if not (table := find_table(text, lambda cells, _: len(cells) > 1 and _Header(0, cells).times() is not None)):
         return None
     header = _Header(*table.rows[0])
-    if not (times := header.times()):
+    # An exported table of recordings has a start and a duration too.
+    if not (times := header.times()) or "sourceversion" in header.keys:
         return None
     needed = [*times, *islice(header.columns("file"), 1)]
     return _marks(header, [row for row in table.rows[1:] if _is_data(row, header, needed)], *times, source)
@@ -83,7 +85,7 @@ def _is_data(row: TextRow, header: _Header, needed: list[int]) -> bool:
 def _marks(header: _Header, rows: list[TextRow], start: int, end: int, source: str) -> list[Mark]:
     numbers = NumberReader(row.cell(column) for row in rows for column in (start, end))
     low, high, offset, score = map(header.column, ("low", "high", "file_offset", "score"))
-    judged, judged_at, review = map(header.column, ("verdict", "judged_at", "review"))
+    judged, judged_at, review, fingerprint = map(header.column, ("verdict", "judged_at", "review", "fingerprint"))
     file = _filled_column(header, "file", rows)
     folders = list(header.columns("folder")) if file is not None and header.keys[file] == "infile" else []
     names = _name_columns(header, rows, numbers, source)
@@ -111,7 +113,11 @@ def _marks(header: _Header, rows: list[TextRow], start: int, end: int, source: s
         audio = "/".join([*path, unguarded(row.cell(file))]) or None
         mark = Mark(checked, row.line, audio, verdict, numbers.parse(row.cell(score)))
         if verdict:
-            mark = mark._replace(judged_at=judged_at_in(row, judged_at), review=review_in(row, review))
+            mark = mark._replace(
+                judged_at=judged_at_in(row, judged_at),
+                review=review_in(row, review),
+                fingerprint=row.cell(fingerprint) or None,
+            )
         marks.append(mark)
     has_running_times = file is not None and header.keys[file].startswith("begin") and offset is None
     if has_running_times and len({mark.audio for mark in marks}) > 1:

@@ -1,6 +1,6 @@
 """Which of a recording's verdicts still hold."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -27,21 +27,20 @@ def _judged_s(mark: Mark) -> float:
 
 
 def _replaced(oldest_first: Sequence[Label]) -> Iterator[int]:
-    """The indices of the verdicts that a later one covers. Only the longest later one over each centre is tested."""
-    centres_s = sorted((label.start_s + label.end_s) / 2 for label in oldest_first)
-    count = len(centres_s)
-    # A segment tree over the centres. A node holds the length, start and end of the longest stretch that spans it.
-    longest = [(0.0, 0.0, 0.0)] * (2 * count)
-    for place in reversed(range(count)):
-        start_s, end_s = oldest_first[place].start_s, oldest_first[place].end_s
-        leaf = count + bisect_left(centres_s, (start_s + end_s) / 2)
-        if covers(*max(longest[leaf >> level] for level in range(leaf.bit_length()))[1:], start_s, end_s):
+    """The places of those that a later one covers, and of right ones that later wrong ones mostly fill."""
+    by_centre = sorted(((label.start_s + label.end_s) / 2, place) for place, label in enumerate(oldest_first))
+    for place, judged in reversed(list(enumerate(oldest_first))):
+        inside = slice(bisect_left(by_centre, (judged.start_s,)), bisect_left(by_centre, (judged.end_s,)))
+        kept, rejected_s = [], 0.0
+        for centre_s, other_place in by_centre[inside]:
+            other = oldest_first[other_place]
+            is_covered = covers(judged.start_s, judged.end_s, other.start_s, other.end_s)
+            if is_covered and other_place < place:
+                yield other_place
+            else:
+                kept.append((centre_s, other_place))
+                if is_covered and other.wrong and not judged.wrong:
+                    rejected_s += min(other.end_s, judged.end_s) - max(other.start_s, judged.start_s)
+        by_centre[inside] = kept
+        if rejected_s > (judged.end_s - judged.start_s) / 2:
             yield place
-        stretch = (end_s - start_s, start_s, end_s)
-        low, high = count + bisect_right(centres_s, start_s), count + bisect_left(centres_s, end_s)
-        while low < high:
-            if low % 2:
-                longest[low] = max(longest[low], stretch)
-            if high % 2:
-                longest[high - 1] = max(longest[high - 1], stretch)
-            low, high = (low + 1) // 2, high // 2

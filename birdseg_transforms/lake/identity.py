@@ -56,6 +56,11 @@ def content_of(fingerprint: str | None) -> str:
     return (fingerprint or "").removesuffix(_BLANK)
 
 
+def may_be_same(one: str | None, other: str | None) -> bool:
+    """Whether two fingerprints agree, or one is not known."""
+    return not one or not other or content_of(one) == content_of(other)
+
+
 def audio_of(row: Mapping[str, Any]) -> str:
     """The fingerprint of a recording's own audio. Empty if it is unknown, or if other recordings could share it."""
     fingerprint = row.get("member_fingerprint" if split_member(row["uri"]) else "fingerprint")

@@ -25,3 +25,7 @@ def recordings_with(lake: Lake, **wanted: Collection[str]) -> Iterator[Row]:
         own = pc.if_else(is_member(rows), rows["member_fingerprint"], rows["fingerprint"])
         rows = rows.drop_columns(["fingerprint", "member_fingerprint"]).append_column("fingerprint", own)
         yield from rows.filter(reduce(pc.or_, (pc.is_in(rows[name], sets[name]) for name in sets))).to_pylist()
+
+
+def fingerprints_by_uri(lake: Lake, uris: Collection[str]) -> dict[str, str | None]:
+    return {row["uri"]: row["fingerprint"] for row in recordings_with(lake, uri=uris)}

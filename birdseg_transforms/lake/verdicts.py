@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
-from birdseg_transforms.lake.identity import Sighting, content_of, twins
+from birdseg_transforms.lake.identity import Sighting, content_of, may_be_same, twins
 from birdseg_transforms.lake.journal import Step
 from birdseg_transforms.lake.layout import part_name, part_path, read_if_there
 from birdseg_transforms.lake.recordings import recordings_with
@@ -45,7 +45,7 @@ def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:
     origins: dict[Any, Any] = {}
     for key, old in judged.items():
         near = filter(None, (by_id.get(old["recording_id"]), present.get(old["uri"])))
-        origins[key] = next((row for row in near if _may_be_same(old["fingerprint"], row["fingerprint"])), None)
+        origins[key] = next((row for row in near if may_be_same(old["fingerprint"], row["fingerprint"])), None)
     lost = {Sighting.of(old["uri"], old["fingerprint"]) for key, old in judged.items() if not origins[key] and key[-1]}
     there = [Sighting.of(uri, row["fingerprint"]) for uri, row in present.items() if row["fingerprint"]]
     moved = {(old, content_of(present[new]["fingerprint"])): present[new] for new, old in twins(there, lost)}
@@ -53,7 +53,3 @@ def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:
         found = origins[key] or moved.get((old["uri"], content_of(old["fingerprint"]))) or {**old, "recording_id": None}
         origins[key] = {**found, "fingerprint": found["fingerprint"] or old["fingerprint"]}
     return origins
-
-
-def _may_be_same(one: str | None, other: str | None) -> bool:
-    return not one or not other or content_of(one) == content_of(other)

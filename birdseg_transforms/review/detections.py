@@ -19,14 +19,15 @@ from birdseg_transforms.review.thresholds import indexed_threshold, working_thre
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict
 
+VERDICT_COLUMNS = ("verdict", "judged_at")
 _JUDGED_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
 
 
 class Detections:
     """The hits of a selection that count.
 
-    Without a bound on the score, they are those from the lake's usual threshold up, and any weaker ones that a verdict
-    confirms. `keep` says what else verdicts do.
+    They are those from the selection's lowest score or the lake's usual threshold up, and any weaker ones that a
+    verdict confirms. `keep` says what else verdicts do.
     """
 
     def __init__(self, lake: Lake, selection: Selection, keep: Keep = Keep.UNREJECTED) -> None:
@@ -37,28 +38,37 @@ class Detections:
         only_capped = selection.min_score is None and selection.max_score is not None
         self.threshold = working_threshold(lake, selection.table, 0 if only_capped else selection.min_score)
         self._counts: Counter[str] = Counter()
+        self._may_confirm = keep is not Keep.ALL and bool(self.verdicts) and selection.max_score is None
+        self._has_hit = np.zeros(len(self.verdicts.rows), np.bool_)
 
     def scan(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """The detections, by recording and time. They also have the column `verdict`."""
+        """The detections, by recording and time. They also have `VERDICT_COLUMNS`."""
         for part in self.lake.parts():
             counted = ((rows_where(hits, self.counted(hits)) for hits in one) for one in self.hits(columns, part))
             yield from by_recording(self.lake, part, [filter(len, one) for one in counted])
 
     def hits(self, columns: Sequence[str], part: Part) -> list[Iterator[pa.Table]]:
         """The streams of one part, before verdicts have taken any hit away."""
-        may_confirm = self.keep is not Keep.ALL and bool(self.verdicts) and self.selection.min_score is None
         # Weak rows of the table itself are read in order to count them.
         stored_from = max((model.threshold for model in self.lake.models_of(self.selection.table)), default=0)
 
         def reaching(rows: pa.Table) -> pa.Table:
-            rows, scores = rows.append_column("verdict", self.verdicts.on(rows)), rows["score"].to_numpy()
-            reached = (scores >= self.threshold) | (may_confirm & judged(rows, Verdict.RIGHT))
+            numbers, scores = self.verdicts.numbers_on(rows), rows["score"].to_numpy()
+            self._has_hit[numbers[numbers >= 0]] = True
+            for name in VERDICT_COLUMNS:
+                rows = rows.append_column(name, self.verdicts.column(name, numbers))
+            reached = (scores >= self.threshold) | (self._may_confirm & judged(rows, Verdict.RIGHT))
             self._counts["weak"] += int((~reached & (scores >= stored_from)).sum())
             return rows_where(rows, reached)
 
-        read = replace(self.selection, min_score=None if may_confirm else min(self.threshold, stored_from))
+        read = replace(self.selection, min_score=None if self._may_confirm else min(self.threshold, stored_from))
         streams = read.streams(self.lake, list(dict.fromkeys([*columns, *_JUDGED_COLUMNS])), part)
         return [filter(len, map(reaching, stream)) for stream in streams]
+
+    def confirmed_without_hit(self, labels: pa.Array) -> pa.Table:
+        """The right verdicts that no hit read so far lies under. A retrained model may miss what was confirmed."""
+        rows = self.verdicts.rows.filter(self._may_confirm & ~self._has_hit & judged(self.verdicts.rows, Verdict.RIGHT))
+        return rows.filter(pc.is_in(rows["label"], labels))
 
     def counted(self, hits: pa.Table) -> NDArray[np.bool_]:
         right, wrong = judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)

@@ -28,12 +28,13 @@ from birdseg_transforms.review.evaluation_notes import (
     unsearched_notes,
 )
 from birdseg_transforms.review.judged_hits import JudgedHits, judged_hits
-from birdseg_transforms.review.judging import merged, verdicts_in
+from birdseg_transforms.review.judging import merged
 from birdseg_transforms.review.lookup import named_recordings, recordings_below
 from birdseg_transforms.review.metrics import Curve, best_threshold, frame_curve, phrase_curves
 from birdseg_transforms.review.selection import Selection, by_recording
 from birdseg_transforms.review.species import species_curves, species_named
 from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
+from birdseg_transforms.review.verdict_files import verdicts_in
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.storage import Url
 from birdseg_transforms.wording import shown
@@ -108,7 +109,7 @@ def evaluate(
     scored = Evaluation()
     if any(not file.marks or not all(mark.verdict for mark in file.marks) for file in files):
         scored = _against_labels(lake, files, audio_url, complete_labels, threshold, rsec)
-    known = Verdicts(pa.Table.from_pylist(merged(stored, given), SCHEMAS[Table.VERDICTS]))
+    known = Verdicts(pa.Table.from_pylist(merged(stored, given).verdicts, SCHEMAS[Table.VERDICTS]))
     judged = judged_hits(lake, known, threshold, precision)
     if not scored.segments and not judged.classes:
         cause = "no verdict covers a hit" if known else "give label files, or store verdicts with `birdseg judge`"

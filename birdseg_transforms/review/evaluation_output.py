@@ -112,7 +112,10 @@ def _verdict_tables(judged: JudgedHits) -> Iterator[RenderableType]:
 
 
 def _range(estimate: Estimate | None) -> str:
-    return "{} ({}-{})".format(*("none" if one is None else f"{one:.2f}" for one in estimate)) if estimate else "-"
+    if not estimate or estimate.low is None:
+        return "none" if estimate else "-"
+    value, low, high = ("none" if one is None else f"{one:.2f}" for one in estimate)
+    return f"{value} (from {low})" if estimate.high is None else f"{value} ({low}-{high})"
 
 
 def _class_tables(result: TableCurves, how: str, unit: str) -> Iterator[RenderableType]:

@@ -10,8 +10,8 @@ from birdseg_transforms.audio.decoding import UnreadableAudio, open_audio
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.labels.recordings import EXCERPT_BLOCK_BYTES
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.identity import Fingerprint, content_of
-from birdseg_transforms.lake.recordings import recordings_with
+from birdseg_transforms.lake.identity import Fingerprint, may_be_same
+from birdseg_transforms.lake.recordings import fingerprints_by_uri
 from birdseg_transforms.storage.concurrency import run_overlapped
 from birdseg_transforms.storage.containers import DamagedContainer, Opener, members
 from birdseg_transforms.storage.uris import container_of
@@ -36,7 +36,7 @@ def map_excerpts(
 ) -> list[Value | Lost]:
     """`use(index, sound)` for each span. A recording that is gone, damaged or replaced loses only its own spans."""
     channel = None if all_channels else lake.settings.channel
-    indexed = {row["uri"]: row["fingerprint"] for row in recordings_with(lake, uri={span.uri for span in spans})}
+    indexed = fingerprints_by_uri(lake, {span.uri for span in spans})
     by_file: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index in sorted(range(len(spans)), key=spans.__getitem__):
         by_file[container_of(spans[index].uri)][spans[index].uri].append(index)
@@ -49,7 +49,7 @@ def map_excerpts(
     def read_recording(uri: str, opener: Opener, indices: list[int]) -> None:
         try:
             with opener() as file:
-                if indexed.get(uri) and content_of(Fingerprint(file).finish()) != content_of(indexed[uri]):
+                if indexed.get(uri) and not may_be_same(Fingerprint(file).finish(), indexed[uri]):
                     raise UnreadableAudio("it has changed since it was indexed")
                 file.seek(0)
                 with open_audio(file, storage.file_name(uri), channel=channel) as audio:

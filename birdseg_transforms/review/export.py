@@ -16,7 +16,7 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.labels import writing
 from birdseg_transforms.lake import SCHEMAS, Lake, Table
 from birdseg_transforms.review.clips import CLIP_LIST, ClipWriter
-from birdseg_transforms.review.detections import Detections
+from birdseg_transforms.review.detections import VERDICT_COLUMNS, Detections
 from birdseg_transforms.review.export_options import ExportFormat, Grouping
 from birdseg_transforms.review.file_names import FileNames, common_folder, require_outside_tables
 from birdseg_transforms.review.places import places_of
@@ -63,7 +63,7 @@ def export(
     if top is not None:
         tables = _top_rows(tables, top, per)
     if export_format is ExportFormat.CSV:
-        exported = _export_csv(tables, [*columns, *(["verdict"] if detections.verdicts else [])], folder + ending)
+        exported = _export_csv(tables, [*columns, *(VERDICT_COLUMNS if detections.verdicts else ())], folder + ending)
     elif export_format is ExportFormat.CLIPS:
         exported = _export_clips(lake, tables, folder, folder + ending, pad_s)
     elif export_format is ExportFormat.RAVEN:
@@ -178,4 +178,7 @@ def _untimed_notes(lake: Lake, selection: Selection) -> list[str]:
         return []
     untimed = pc.field("start_time").is_null() & pc.field("duration_s").is_valid()
     count = sum(map(len, lake.scan(Table.RECORDINGS, ["duration_s"], untimed)))
-    return [f"Recordings left out because their time in UTC is not known: {count:,}."] if count else []
+    bounds = {"from": selection.since, "before": selection.until}
+    span = " and ".join(f"{word} {time:%Y-%m-%d %H:%M}" for word, time in bounds.items() if time)
+    left_out = [f"Recordings left out because their time in UTC is not known: {count:,}."] if count else []
+    return [f"Only rows {span} UTC. --timezone sets the zone of --since and --until.", *left_out]

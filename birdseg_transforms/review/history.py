@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.arrow import indices_in
+from birdseg_transforms.lake.identity import is_blank
 from birdseg_transforms.lake.layout import Part
+from birdseg_transforms.lake.outline import is_member
 from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.detections import Detections, judged
 from birdseg_transforms.review.export_options import Keep
@@ -66,7 +68,7 @@ class History:
             hits, detections, confirmed, rejected = self._grids(self.hits.filter(pc.equal(self.hits["group"], number)))
             is_known = effort_s > 0
             if self.keep is Keep.CONFIRMED:
-                is_known &= (hits == 0) | (confirmed + rejected > 0)
+                is_known &= (confirmed > 0) | (rejected == hits)
             counts = (np.where(effort_s > 0, each, np.nan) for each in (detections, confirmed, rejected))
             yield ClassHistory._make([label, effort_s / HOUR_S, *counts, np.where(is_known, detections > 0, np.nan)])
 
@@ -103,23 +105,41 @@ class _Counter:
         self._groups: dict[str, int] = {}
         self._searched: list[NDArray[np.bool_]] = []
         self._left_out: Counter[str] = Counter()
+        self._seen: set[int] = set()
 
     def add(self, part: Part) -> None:
         chosen = Selection(Table.RECORDINGS, deployments=self._selection.deployments)
-        if not (recordings := list(chosen.scan(self._lake, Timeline.COLUMNS, [part]))):
+        if not (recordings := list(chosen.scan(self._lake, [*Timeline.COLUMNS, "uri", "fingerprint"], [part]))):
             return
         timeline = Timeline(pa.concat_tables(recordings).combine_chunks(), self._places)
+        self._note_left_out(timeline)
+        self._leave_out_copies(timeline)
         sites = np.array([self._sites[place.site] for place in timeline.places])[timeline.place_numbers]
         owners, numbers, seconds = self._occasions.of_listening(timeline)
         self._effort.append(_summed(self._groups_of(timeline)[owners], sites[owners], numbers, seconds))
-        self._note_left_out(timeline)
-        for hits in chain(*self._detections.hits((), part)) if len(owners) else ():
+        for hits in self._hits_in(part) if len(owners) else ():
             owners, times_s = timeline.times_of(hits)
             which, numbers = self._occasions.of_moments(timeline, owners, times_s)
             hits = hits.select(["label", "verdict"]).take(which)
             counts = self._detections.counted(hits), judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)
             classes = indices_in(hits["label"], self._labels)
             self._hits.append(_summed(classes, sites[owners[which]], numbers, np.ones(len(hits)), *counts))
+
+    def _hits_in(self, part: Part) -> Iterator[pa.Table]:
+        yield from chain(*self._detections.hits((), part))
+        yield self._detections.confirmed_without_hit(self._labels)
+
+    def _leave_out_copies(self, timeline: Timeline) -> None:
+        """The same file twice at one site and time is one recording. A container's members share its fingerprint."""
+        rows = timeline.recordings
+        fingerprints = pc.if_else(is_member(rows), None, rows["fingerprint"]).to_pylist()
+        for owner in np.flatnonzero(np.isfinite(timeline.end_s)).tolist():
+            if (fingerprint := fingerprints[owner]) and not is_blank(fingerprint):
+                key = hash((timeline.places[timeline.place_numbers[owner]].site, timeline.start_s[owner], fingerprint))
+                if key in self._seen:
+                    timeline.start_s[owner] = timeline.end_s[owner] = np.nan
+                    self._left_out["that are copies of others"] += 1
+                self._seen.add(key)
 
     def history(self) -> History:
         if not any(self._effort):

@@ -18,8 +18,8 @@ from birdseg_transforms.review.thresholds import indexed_threshold, working_thre
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Review, Verdict
 
-# Files and spreadsheets round scores.
-_SAME_SCORE = 0.006
+# No estimate reaches further than this below the lowest score that was judged.
+_REACH = 0.1
 _HIT_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
 
 
@@ -58,7 +58,7 @@ def judged_hits(lake: Lake, verdicts: Verdicts, threshold: float | None, wanted_
         histograms, numbers, of_class, scores = _scan(lake, verdicts, table, labels)
         is_right = np.asarray(pc.equal(verdicts.column("verdict", numbers), Verdict.RIGHT.value))
         # A model that scores a hit anew may have been trained on its verdict.
-        is_rescored = abs(verdicts.column("score", numbers).to_numpy() - scores) > _SAME_SCORE
+        is_rescored = _differ(verdicts.column("score", numbers).to_numpy(), scores)
         # The best hit of a day is not typical of its score: a weak one means that the day had no better.
         is_daily = np.asarray(pc.equal(verdicts.column("review", numbers), Review.DAILY.value).fill_null(False))
         reached |= {*numbers.tolist()}
@@ -70,9 +70,19 @@ def judged_hits(lake: Lake, verdicts: Verdicts, threshold: float | None, wanted_
             estimates: tuple[Estimate | None, Estimate | None] = None, None
             if sampled.sum() >= LEAST_VERDICTS:
                 fitted = Calibration.fit(scores[sampled], is_right[sampled], histograms[number])
-                estimates = fitted.precision(cut), fitted.threshold(wanted_precision, lowest)
+                known_from = max(lowest, round(scores[sampled].min() - _REACH, 2))
+                precision = fitted.precision(cut) if cut >= known_from else None
+                estimates = precision, fitted.threshold(wanted_precision, known_from)
             classes.append(JudgedClass(table, labels[number], *counts, cut, *estimates))
     return JudgedHits(wanted_precision, classes, list(_notes(classes, len(verdicts) - len(reached), rescored)))
+
+
+def _differ(noted: NDArray[np.float64], scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Files and spreadsheets round scores, so each is compared to the decimals that it has. A missing one agrees."""
+    slack = np.full(len(noted), 1e-6)
+    for decimals in (5, 4, 3, 2):
+        slack[noted == noted.round(decimals)] = 0.5 * 10.0**-decimals + 1e-9
+    return np.asarray(abs(noted - scores) > slack)
 
 
 def _scan(lake: Lake, verdicts: Verdicts, table: Table, labels: Sequence[str]) -> tuple[NDArray[Any], ...]:
@@ -91,7 +101,7 @@ def _notes(classes: Sequence[JudgedClass], unreached: int, rescored: int) -> Ite
         yield f"Verdicts on stretches where the lake has no hit of their class: {unreached:,}."
     if rescored:
         yield f"Left out of the estimates, as judged under an earlier model that they may have corrected: {rescored:,}."
-    if any(one.sampled < LEAST_VERDICTS for one in classes):
+    if any(one.estimated_precision is None for one in classes):
         yield f"An estimate needs {LEAST_VERDICTS} verdicts on a sample of scores: `report --review sample` offers one."
     if any(one.wanted_threshold and one.wanted_threshold.high is None for one in classes):
         yield "Where a range has no end, no threshold is sure to give that precision. More verdicts narrow it."

@@ -10,15 +10,12 @@ from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
 from birdseg_transforms.analyser import DICTIONARY, TEMPLATE_BANK, Analyser
 from birdseg_transforms.errors import BirdsegError
-from birdseg_transforms.indexing.inputs import InputGroup as Source
-from birdseg_transforms.indexing.inputs import files_of, input_urls
-from birdseg_transforms.indexing.models import Packed, describe
-from birdseg_transforms.indexing.models import load_cached as unpack
+from birdseg_transforms.indexing.inputs import InputGroup, files_of, input_urls
+from birdseg_transforms.indexing.models import Packed, describe, load_cached
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.lake.models import Model
 from birdseg_transforms.lake.placement import Placement, Timing, offset_varies
-from birdseg_transforms.lake.rows import RecordingRows as Result
-from birdseg_transforms.lake.rows import detection_rows, ledger_rows
+from birdseg_transforms.lake.rows import RecordingRows, detection_rows, ledger_rows
 from birdseg_transforms.lake.totals import Totals
 from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 from birdseg_transforms.storage import StoredFile
@@ -125,22 +122,24 @@ class DetectFn(beam.DoFn):
         yield from self.rows(results, given[0])
         yield from self.failures(results)
 
-    def rows(self, results: Sequence[Result], model: Model) -> Iterator[Any]:
+    def rows(self, results: Sequence[RecordingRows], model: Model) -> Iterator[Any]:
         for rows in detection_rows(results, [model], model.table):
             yield from as_elements(rows, ROW_TYPES[model.table])
 
-    def results(self, recording: Any, given: tuple[Model, Packed], *others: tuple[Model, Analyser]) -> Iterator[Result]:
+    def results(
+        self, recording: Any, given: tuple[Model, Packed], *others: tuple[Model, Analyser]
+    ) -> Iterator[RecordingRows]:
         from birdseg_transforms.indexing.analysis import analyse  # Importing the transforms should not load numba.
 
         settings, files = self._settings, list(_stored_files(recording))
-        analysers = [(given[0], unpack(given[1])), *others]
+        analysers = [(given[0], load_cached(given[1])), *others]
         placement = Placement(settings.deployment_pattern, Timing(settings.timezone, bool(settings.force_timezone)))
         for found in analyse(files, [analysers] * len(files), settings.channel):
             results = [result.with_row(placement.place(result.row)) for result in found]
             self._counters.count(Totals.of(ledger_rows(results, [model for model, _ in analysers])))
             yield from results
 
-    def failures(self, results: Iterable[Result]) -> Iterator[Any]:
+    def failures(self, results: Iterable[RecordingRows]) -> Iterator[Any]:
         for row in (result.row for result in results if not result.readable):
             if self._log_failures:
                 logging.getLogger(__name__).warning("%s: %s", row["uri"], row["problem"])
@@ -156,7 +155,7 @@ def _read(source: Any, kind: str, threshold: float) -> Any:
 def _stored_files(recording: Any) -> Iterable[StoredFile]:
     if all(hasattr(recording, name) for name in StoredFile._fields):
         return [StoredFile(*(getattr(recording, name) for name in StoredFile._fields))]
-    return files_of(Source(input_urls(url_of(recording)), from_manifest=True))
+    return files_of(InputGroup(input_urls(url_of(recording)), from_manifest=True))
 
 
 def _as_failure(failure: Any) -> FailedRecording:

@@ -173,8 +173,19 @@ def test_verdicts_decide_what_counts(birdseg, history, tmp_path):
 
     assert column("detections") == ["2", "1", "1", "1", "0"]
     assert column("detections", "--keep", "all") == ["2", "2", "1", "0", "0"]
-    assert column("detections", "--min-score", "0.8") == ["1", "0", "1", "0", "0"]
-    assert column("detected", "--keep", "confirmed") == ["1", "0", "", "1", "0"]
+    assert column("detections", "--min-score", "0.95") == ["1", "0", "0", "1", "0"]
+    assert column("detected", "--keep", "confirmed") == ["1", "", "", "1", "0"]
+    later = "file,start_s,end_s,label,verdict\n2.wav,1,2,wren,wrong\n5.wav,30,31,wren,right"
+    birdseg("judge", lake, write_files(tmp_path, {"v.csv": later.encode()}) / "v.csv")
+    assert column("detected", "--keep", "confirmed") == ["1", "0", "", "1", "1"]
+    assert column("confirmed") == ["1", "0", "0", "1", "1"]
+
+
+def test_a_copy_of_a_recording_counts_once(history, tmp_path):
+    same = {"clock": "2026-05-01", "duration_s": 3600, "fingerprint": "9-ab", "phrases": [(0, 1, 1, "wren")]}
+    entries = [entry(f"gs://x/{name}.wav", **same) for name in ("s/1", "t/1", "s/1 copy")]
+    cells = history(lake=made_up_lake(tmp_path / "lake", entries, bank_of("wren")))
+    assert [(row["effort_h"], row["detections"]) for row in cells.values()] == [("1", "1")] * 2
 
 
 def test_a_class_that_was_added_later_is_blank_before(history, tmp_path, templates):

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -172,3 +173,63 @@ def test_search_and_training_take_the_lakes_verdicts(birdseg, judged, saved, tmp
     assert len(hits) == 3
     assert all(hit["file"] != rejected["uri"] or float(hit["start_s"]) > rejected["end_s"] for hit in hits)
     assert "1 class" in birdseg("train", "templates", lake, "--output", tmp_path / "new.templates")
+
+
+def test_a_verdict_does_not_spill_onto_the_next_window(birdseg, tmp_path, bank, saved, exported):
+    windows = [(at, at + 3, 0.9, "wren") for at in range(4)]
+    lake = made_up_lake(tmp_path / "windows", [entry("gs://b/x.wav", phrases=windows)], bank)
+    birdseg("judge", lake, saved("x.wav,1,4,wren,right", "x.wav,2,5,wren,wrong"))
+    assert [row["verdict"] for row in exported(lake, "--keep=all")] == ["", "right", "wrong", ""]
+
+
+def test_a_right_stretch_goes_once_most_of_it_is_judged_wrong(birdseg, lake, saved):
+    birdseg("judge", lake, saved("x.wav,1,2,wren,right", "x.wav,1,1.3,wren,wrong"))
+    assert stored(lake) == [(1, "right"), (1, "wrong")]
+    birdseg("judge", lake, saved("x.wav,1.5,1.9,wren,wrong"))
+    assert stored(lake) == [(1, "wrong"), (1.5, "wrong")]
+
+
+@pytest.mark.parametrize("time", ["10:00:07.5Z", "10:00:07", "10:00"])
+def test_a_correction_in_a_spreadsheet_holds_against_the_original(birdseg, lake, saved, time):
+    original = "x.wav,1,1.4,wren,right,2026-06-01T10:00:07.5Z"
+    birdseg("judge", lake, saved(original))
+    birdseg("judge", lake, saved(f"x.wav,1,1.4,wren,wrong,2026-06-01 {time}"))
+    assert "Overruled by a later verdict: 1" in birdseg("judge", lake, saved(original))
+    assert stored(lake) == [(1, "wrong")]
+
+
+def test_an_old_export_revives_no_verdict_and_its_folder_reads_back(birdseg, lake, saved, exported, tmp_path):
+    birdseg("judge", lake, saved("x.wav,1,1.4,wren,right"))
+    exported(lake)
+    birdseg("export", lake, "--format=csv", "--table=recordings", "--output", tmp_path / "out")
+    birdseg("judge", lake, saved("x.wav,1,1.4,wren,wrong"))
+    birdseg("judge", lake, tmp_path / "out")
+    assert stored(lake) == [(1, "wrong")]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("x.wav,780,781,wren,right", "outside"), ("x.wav,5,6,wren,right,2172-06-01", "in the future")]
+)
+def test_a_bad_line_is_left_out_alone(birdseg, lake, saved, line, cause):
+    assert cause in birdseg("judge", lake, saved(line, "x.wav,1,1.4,wren,right"))
+    assert stored(lake) == [(1, "right")]
+
+
+def test_saved_verdicts_go_to_the_audio_that_was_heard(birdseg, judged, tmp_path):
+    archive, lake = judged
+    birdseg("report", lake, "--output", tmp_path / "page.html")
+    data = json.loads(re.search(r'id="data">(.*?)</script>', (tmp_path / "page.html").read_text("utf-8"))[1])
+    lines = [f"{row},right," for row in data["rows"] if '"rise"' in row]
+    (tmp_path / "late.csv").write_text("\n".join([data["header"], *lines]))
+    (archive / "north/b.wav").rename(archive / "renamed.wav")
+    index(write_files(archive, {"north/a.wav": recording(1, 5)}), lake)
+    assert "a.wav has changed since it was judged" in birdseg("judge", lake, tmp_path / "late.csv")
+    assert [uri for uri, verdict in stored(lake, "uri", "verdict") if verdict == "right"] == [
+        f"file://{archive}/renamed.wav"
+    ] * 2
+
+
+def test_no_estimate_reaches_far_below_the_judged_scores(birdseg, lake, saved):
+    file = saved(*(f"x.wav,{at},{at}.4,wren,right" for at in range(30, 40)))
+    (wren,) = json.loads(birdseg("evaluate", lake, file, "--json"))["verdicts"]["classes"]
+    assert (wren["estimated_precision"], wren["wanted_threshold"]["low"]) == (None, 0.75)

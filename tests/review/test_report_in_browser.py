@@ -93,7 +93,7 @@ def test_verdicts_by_mouse_are_saved_as_labels(page, tmp_path):
         select(page, f"[data-verdict={verdict}]")[hit].click()
     select(page, "#save")[0].click()
     first, second = downloaded(page, tmp_path / "verdicts.csv")
-    assert ",".join(first) == "file,start_s,end_s,label,low_hz,high_hz,score,review,verdict,judged_at"
+    assert ",".join(first) == "file,start_s,end_s,label,low_hz,high_hz,score,fingerprint,review,verdict,judged_at"
     assert (first["score"], first["review"], first["judged_at"] < second["judged_at"]) == ("0.9", "best", True)
     assert datetime.fromisoformat(first["judged_at"]).date() - datetime.now(UTC).date() in (timedelta(0), timedelta(-1))
     (labelled,) = read_labelled([tmp_path / "saved.csv"])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from birdseg_transforms.lake.arrow import indices_in as places_in
+from birdseg_transforms.lake.arrow import indices_in
 from birdseg_transforms.review.timeline import Owners, Timeline, Times
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict
@@ -24,7 +24,7 @@ class Hits:
         self, rows: pa.Table, labels: pa.Array, threshold: float, timeline: Timeline, verdicts: Verdicts
     ) -> None:
         self.rows, self.threshold, self.timeline = rows, threshold, timeline
-        self.classes = places_in(rows["label"], labels)
+        self.classes = indices_in(rows["label"], labels)
         self.scores: NDArray[np.float64] = rows["score"].to_numpy()
         numbers = verdicts.numbers_on(rows)
         self.unjudged, judged = numbers < 0, np.flatnonzero(numbers >= 0)

@@ -15,7 +15,7 @@ from birdseg_transforms.labels.cells import FORMULA_START
 from birdseg_transforms.labels.marks import LabelFile
 from birdseg_transforms.labels.matching import assign, wanted_keys
 from birdseg_transforms.labels.reading import read_label_files
-from birdseg_transforms.labels.recording_names import RecordingNames as Catalogue
+from birdseg_transforms.labels.recording_names import RecordingNames
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.method import DEFAULT_THRESHOLD
 from birdseg_transforms.review.lookup import named_recordings, resolve_deployments
@@ -23,7 +23,7 @@ from birdseg_transforms.review.places import places_of
 from birdseg_transforms.review.report.cards import Card, cards_of, most_that_fit
 from birdseg_transforms.review.report.hits import Hit
 from birdseg_transforms.review.report.rendering import Reported, lowered_note, render, require_html, write_page
-from birdseg_transforms.sampling import evenly_spaced as spread
+from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.storage import Url
 from birdseg_transforms.text import one_line
 from birdseg_transforms.wording import quoted
@@ -109,14 +109,14 @@ def write_naming_page(
 
 
 def _some_of(members: Sequence[Hit], count: int) -> list[Hit]:
-    return [*members[:count], *spread(members[count:], count)]
+    return [*members[:count], *evenly_spaced(members[count:], count)]
 
 
 def _members(
     lake: Lake, files: Sequence[LabelFile], deployments: Sequence[str], threshold: float
 ) -> dict[str, list[Hit]]:
     """By class, in the files' order. Each class's best come first."""
-    placed = assign(files, Catalogue(named_recordings(lake, wanted_keys(files))).find, "in the lake")
+    placed = assign(files, RecordingNames(named_recordings(lake, wanted_keys(files))).find, "in the lake")
     rows = lake.read(Table.RECORDINGS, ["uri", "deployment"], pc.field("uri").isin(list(placed) or [""])).to_pylist()
     deployment_of = {row["uri"]: row["deployment"] for row in rows}
     members: dict[str, list[Hit]] = {mark.label.name: [] for file in files for mark in file.marks}

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from birdseg_transforms import storage
 from birdseg_transforms.audio.timing import parse_zone
 from birdseg_transforms.lake import Lake, Table
+from birdseg_transforms.lake.recordings import fingerprints_by_uri
 from birdseg_transforms.phrases.bank import TemplatePicture
 from birdseg_transforms.review.file_names import common_folder
 from birdseg_transforms.review.lookup import resolve_deployments, resolve_labels
@@ -32,7 +33,7 @@ _MAX_JUDGED_HITS = 150
 _MAX_KEPT_HITS = 5 * MAX_HITS
 # About as many verdicts as a browser's storage holds.
 _MAX_STORED_TIMES = 10_000
-_VERDICT_COLUMNS = ("file", "start_s", "end_s", "label", "low_hz", "high_hz", "score", "review")
+_VERDICT_COLUMNS = ("file", "start_s", "end_s", "label", "low_hz", "high_hz", "score", "fingerprint", "review")
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,8 @@ def _sections(
     for table, number, label in heads:
         band_hz = templates[label].band_hz if table is Table.PHRASES else None
         hits += [{**hit, "class_band_hz": band_hz} for hit in _hits_of(offer.groups[table, number])]
+    fingerprints = fingerprints_by_uri(lake, {hit["uri"] for hit in hits})
+    hits = [{**hit, "fingerprint": fingerprints.get(hit["uri"])} for hit in hits]
     unplaced = iter(cards_of(lake, found.places, _with_verdicts(hits, found.verdicts, review)))
     sections = []
     for table, number, label in heads:

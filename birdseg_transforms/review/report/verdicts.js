@@ -16,7 +16,8 @@ const verdictOf = (hit) => holding(latestOn(hit));
 function covers([judgedFile, judgedLabel, judgedStart, judgedEnd], [file, label, start, end]) {
   const centre = (start + end) / 2;
   const isInside = judgedStart < centre && centre < judgedEnd && judgedEnd - judgedStart > (end - start) / 2;
-  return isInside && judgedLabel === label && judgedFile === file;
+  const isNeighbour = Math.abs(judgedEnd - judgedStart - (end - start)) <= 1e-4 && Math.abs(judgedStart - start) >= 0.099;
+  return isInside && !isNeighbour && judgedLabel === label && judgedFile === file;
 }
 
 function latestOn(hit, among = entries.values()) {
