@@ -1,4 +1,4 @@
-# One image is the command line, a Beam worker and a Dataflow Flex Template launcher. See docs/pipelines.md.
+# One image is the command line, a Beam worker and a Dataflow Flex Template launcher. See docs/clusters.md.
 
 # The build fails unless this is the version in constraints.txt.
 ARG BEAM_VERSION=2.79.0

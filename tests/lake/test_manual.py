@@ -46,6 +46,6 @@ def test_the_python_examples(archive, templates, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert printed.count("loudest_db") == 2
     assert "broken.wav" in printed
-    assert (len(names["phrases"]), len(names["sure"])) == (2, 8)
-    assert len(names["found"].hits) == printed.count("HitRow") == 8
+    assert (len(names["phrases"]), len(names["labels"])) == (2, 8)
+    assert len(names["hits"]) == printed.count("HitRow") == 8
     assert names["embeddings"].shape[1] == 176
