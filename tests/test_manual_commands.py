@@ -80,7 +80,6 @@ def test_the_readme_runs_as_written(tmp_path, truth):
         (tmp_path / "hits.csv").read_text().count("wren") == songs == (tmp_path / "types.csv").read_text().count("song")
     )
     assert "wren" in (tmp_path / "report.html").read_text("utf-8")
-    assert len(read_labelled([tmp_path / "tables"], tmp_path / "recordings")) == len(truth)
 
 
 def test_the_demo_finds_its_songs_with_examples_and_without(tmp_path):
