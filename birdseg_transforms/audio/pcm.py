@@ -27,8 +27,8 @@ def _from_float_64(data: bytes) -> Samples:
 _INTEGER, _FLOAT = 1, 3
 _CONVERTERS: dict[tuple[int, int], Callable[[bytes], Samples]] = {
     (_INTEGER, 1): _from_unsigned_8,
-    # Copies are writable, and numba would compile every kernel a second time for read-only arrays.
-    (_INTEGER, 2): lambda data: np.frombuffer(data, "<i2").astype(np.int16),
+    (_INTEGER, 2): lambda data: np.frombuffer(data, "<i2").astype(np.int16, copy=False),
+    # A copy is writable, and numba would compile the kernels a second time for read-only arrays.
     (_INTEGER, 3): _from_signed_24,
     (_INTEGER, 4): lambda data: np.multiply(np.frombuffer(data, "<i4"), 2.0**-31, dtype=np.float32),
     (_FLOAT, 4): lambda data: np.frombuffer(data, "<f4").astype(np.float32),

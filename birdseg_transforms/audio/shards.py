@@ -127,7 +127,7 @@ class _FrameStream:
         self._end_frame = 0
 
     def extend(self, block: Samples) -> None:
-        self._samples = block if self._samples is None else np.concatenate([self._samples, block])
+        self._samples = np.concatenate([block[:0] if self._samples is None else self._samples, block])
         self._make_frames(self._samples, unready=self._spectrograph.window_length)
 
     def finish(self) -> None:

@@ -171,12 +171,10 @@ def _cut_frames(signal: Samples, starts: NDArray[np.int64], window: Floats, fram
     length = len(window)
     for row in range(len(starts)):
         stretch, frame = signal[starts[row] : starts[row] + length], frames[row]
-        for i in range(length):
-            frame[i] = stretch[i]
         # Taking the first sample off beforehand makes a constant signal exactly silent.
-        base, total = frame[0], np.float32(0)
+        base, total = np.float32(stretch[0]), np.float32(0)
         for i in range(length):
-            frame[i] -= base
+            frame[i] = np.float32(stretch[i]) - base
             total += frame[i]
         mean = total / np.float32(length)
         for i in range(length):

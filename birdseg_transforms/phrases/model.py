@@ -53,9 +53,11 @@ class PhraseClass:
             described = vectors().describe(times_s, self.vector_verifier.zones)
             margins += self.vector_verifier.margins(described, matches.similarities)
         # Snippets can still save a long song that another bird has drowned.
-        if (hopeful := (margins > _HOPELESS_MARGIN) | bool(self.snippets)).any():
-            margins[hopeful] += self.verifier.margins(self.matcher.features(spectra, matches, hopeful))
-        margins[~hopeful] += _USUAL_SVM_MARGIN
+        hopeful = margins > (-np.inf if self.snippets else _HOPELESS_MARGIN)
+        from_svm = np.full(len(margins), _USUAL_SVM_MARGIN)
+        if np.count_nonzero(hopeful):
+            from_svm[hopeful] = self.verifier.margins(self.matcher.features(spectra, matches, hopeful))
+        margins += from_svm
         if self.snippets:
             margins += self.snippets.margins(spectra, self.matcher.view.grid, times_s, margins)
         return scores_of(margins, times_s, self.bout_weight)
@@ -96,7 +98,7 @@ class PhraseModel:
             if not len((matches := one.matcher.matches(own_spectra)).times_s):
                 continue
             scores = one.scores(own_spectra, matches, vectors)
-            if not len(found := np.flatnonzero(scores >= threshold)):
+            if not len(found := (scores >= threshold).nonzero()[0]):
                 continue
             times_s = matches.times_s[found]
             bands_hz = (

@@ -62,11 +62,31 @@ class VectorVerifier:
             raise ValueError("the vector verifier does not fit the network")
 
     def margins(self, described: Floats, similarities: Floats) -> Floats:
-        likeness = np.maximum(described[:, :-1] @ self.direction, 0)
-        unlike_a_bird = np.minimum(described[:, -1] - self.bird, 0)
-        margins = self.weight * likeness**2 + self.bird_weight * unlike_a_bird + self.similarity_weight * similarities
-        margins += np.float32(self.bias)
-        return np.asarray(np.minimum(margins, self.most_gain * np.tanh(np.maximum(margins, 0) / self.most_gain)))
+        weights = self.weight, self.bird_weight, self.similarity_weight, self.bias
+        return _margins(described, similarities, self.direction, self.bird, *weights, self.most_gain)
+
+
+@summing_kernel
+def _margins(
+    described: Floats,
+    similarities: Floats,
+    direction: Floats,
+    bird: float,
+    weight: float,
+    bird_weight: float,
+    similarity_weight: float,
+    bias: float,
+    most_gain: float,
+) -> Floats:
+    margins = np.empty(len(described), np.float32)
+    for box in range(len(described)):
+        likeness = np.float32(0)
+        for i in range(VECTOR_LENGTH):
+            likeness += described[box, i] * direction[i]
+        margin = weight * max(likeness, np.float32(0)) ** 2 + similarity_weight * similarities[box] + bias
+        margin += bird_weight * min(described[box, VECTOR_LENGTH] - bird, 0.0)
+        margins[box] = most_gain * np.tanh(margin / most_gain) if margin > 0 else margin
+    return margins
 
 
 @summing_kernel

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import kernel
@@ -52,10 +52,10 @@ class Verifier:
 
 def scores_of(margins: Margins, times_s: Times, bout_weight: float) -> Margins:
     """From 0 to 1. Birds repeat themselves, so the best other candidate nearby has a say."""
-    starts_s, likely = times_s[:, 0], np.flatnonzero(margins > _BOUT_LOW)
+    starts_s, likely = times_s[:, 0], (margins > _BOUT_LOW).nonzero()[0]
     likely = likely[starts_s[likely].argsort()]
     firsts = starts_s[likely].searchsorted(starts_s - BOUT_S)
-    return np.asarray(expit(_LOGITS_PER_MARGIN * _with_bouts(margins, times_s, likely, firsts, bout_weight)))
+    return _scores(margins, times_s, likely, firsts, bout_weight)
 
 
 def margins_of(scores: Margins) -> Margins:
@@ -63,9 +63,9 @@ def margins_of(scores: Margins) -> Margins:
 
 
 @kernel
-def _with_bouts(margins: Margins, times_s: Times, likely: Indices, firsts: Indices, bout_weight: float) -> Margins:
+def _scores(margins: Margins, times_s: Times, likely: Indices, firsts: Indices, bout_weight: float) -> Margins:
     """`likely` are those that can have a say, by their start. `firsts` is where each one's neighbours begin."""
-    raised = np.empty(len(margins))
+    scores = np.empty(len(margins))
     for i in range(len(margins)):
         start_s, end_s, best = times_s[i, 0], times_s[i, 1], _BOUT_LOW
         for position in range(firsts[i], len(likely)):
@@ -74,5 +74,6 @@ def _with_bouts(margins: Margins, times_s: Times, likely: Indices, firsts: Indic
                 break
             if margins[other] > best and (times_s[other, 0] >= end_s or times_s[other, 1] <= start_s):
                 best = margins[other]
-        raised[i] = margins[i] + bout_weight * (min(best, _BOUT_HIGH) - _BOUT_NEUTRAL)
-    return raised
+        margin = margins[i] + bout_weight * (min(best, _BOUT_HIGH) - _BOUT_NEUTRAL)
+        scores[i] = 1 / (1 + np.exp(-_LOGITS_PER_MARGIN * margin))
+    return scores
