@@ -46,13 +46,13 @@ class Spectra:
 
     def pooled(self, pool: int) -> Floats:
         if pool not in self._pooled:
-            self._pooled[pool] = pooled(self.power, pool) if pool % 4 else pooled(self.pooled(pool // 2), 2)
+            self._pooled[pool] = _pooled_by(self.power, pool)
         return self._pooled[pool]
 
     def levels(self, pool: int) -> Floats:
         """What templates are matched against: (bands, frames // pool)."""
         if pool not in self._levels:
-            power = self.pooled(pool)
+            power = _pooled_by(self.power, pool)
             self._levels[pool] = _above_noise(power) if self._contrast else np.sqrt(power)
         return self._levels[pool]
 
@@ -62,6 +62,12 @@ class Spectra:
             levels = self.levels(pool)
             self._totals[pool, halved] = running_totals(_halved(levels) if halved else levels)
         return self._totals[pool, halved]
+
+    def forget_all_but(self, pool: int) -> None:
+        """Free what was made for other views. Training holds minutes of sound, and takes one class at a time."""
+        self._pooled = {1: self.power}
+        self._levels = {key: levels for key, levels in self._levels.items() if key == pool}
+        self._totals = {key: totals for key, totals in self._totals.items() if key[0] == pool}
 
     @cached_property
     def texture_totals(self) -> Totals:
@@ -95,6 +101,13 @@ def _above_noise(power: Floats) -> Floats:
         for frame in range(power.shape[1]):
             levels[band, frame] = max(np.float32(0), np.sqrt(np.sqrt(power[band, frame])) - np.float32(_NOISE_LEVEL))
     return levels
+
+
+def _pooled_by(power: Floats, pool: int) -> Floats:
+    """In fours where it can be, for which `pooled` has a fast loop."""
+    if pool > 4 and not pool % 4:
+        return _pooled_by(pooled(power, 4), pool // 4)
+    return pooled(power, pool) if pool > 1 else power
 
 
 def _halved(levels: Floats) -> Floats:

@@ -29,7 +29,7 @@ def second_pass(log_odds: Floats, contrast: Floats) -> Floats:
     examples = np.vstack([spectra.take(np.concatenate(sides), axis=1), np.ones(sum(counts), np.float32)])
     weighted = examples / np.repeat(counts, counts).astype(np.float32)
     gram = weighted @ examples.T + _RIDGE * np.eye(len(examples))
-    solution = np.linalg.solve(gram, weighted @ np.repeat(np.float32([1, -1]), counts)).astype(np.float32)
+    solution = np.linalg.solve(gram, weighted @ np.repeat(np.array([1, -1], np.float32), counts)).astype(np.float32)
     margins = np.convolve(solution[:-1] @ spectra + solution[-1], np.full(3, 1 / 3, np.float32), "same")
     return np.asarray(log_odds + _SVM_WEIGHT * np.clip(margins, -1, 1))
 
