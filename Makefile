@@ -118,6 +118,7 @@ build/birdnet: | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -q --no-deps --target $@ birdnetlib==0.18.1
 
 build/debian:
+	$(call need,buildah,buildah)
 	$(call need,debootstrap,debootstrap)
 	mkdir -p $(@D)
 	debootstrap --variant=minbase --include=python3,python3-venv,python-is-python3,ca-certificates bookworm $@ \

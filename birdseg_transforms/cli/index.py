@@ -54,7 +54,9 @@ def index(
     segment_threshold: Annotated[
         float | None, _option(_MODELS, "The score at which a segment begins and ends. At first: 0.5.")
     ] = None,
-    phrase_threshold: Annotated[float | None, _option(_MODELS, "The lowest score kept. At first: 0.5.")] = None,
+    phrase_threshold: Annotated[
+        float | None, _option(_MODELS, "The lowest score of a phrase. Weaker hits are candidates. At first: 0.5.")
+    ] = None,
     channel: Annotated[int | None, _option(_MODELS, "Use only this channel, counted from 1.")] = None,
     classifier: Annotated[
         str | None, _option(_SPECIES, "A TFLite or ONNX model.", metavar="FILE", callback=not_empty)
@@ -89,7 +91,10 @@ def index(
     ] = None,
     force_timezone: Annotated[bool | None, _option(_TIMES, "Let --timezone overrule the files' headers.")] = None,
     deployment_pattern: Annotated[
-        str | None, _option(_TIMES, "Its first group, found in the URL, names the deployment.", metavar="REGEX")
+        str | None,
+        _option(
+            _TIMES, "Searched in the URL. Its group `deployment`, or else its first, gives the name.", metavar="REGEX"
+        ),
     ] = None,
     time_pattern: Annotated[
         str | None, _option(_TIMES, "How these inputs' paths state the time, as in %y%m%d_%H%M%S.", metavar="PATTERN")

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from typing import Annotated
 
 import typer
 
@@ -34,6 +35,24 @@ app = typer.Typer(
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(index)
 for command in (discover, search, status, remove, report, judge, evaluate, export, demo):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"birdseg {version('birdseg-transforms')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 train = typer.Typer(help="Learn a model from labelled recordings.", no_args_is_help=True)
 train.command("dictionary")(train_dictionary)

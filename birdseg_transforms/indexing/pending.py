@@ -155,7 +155,8 @@ def find_moves(shares: Iterable[Share]) -> Pending:
     for uri, twin in twins(new, (one for one in old if one.uri in free)):
         decisions.known(files.pop(uri), entries.pop(twin))
     originals = (one for one in old if one.uri not in free and entries[one.uri].models is not None)
-    for uri, twin in twins((one for one in new if one.uri in files), originals, any_name=False):
+    if copy := next(twins((one for one in new if one.uri in files), originals, any_name=False), None):
+        uri, twin = copy
         raise BirdsegError(
             f"{uri} is already in the lake as {twin}. If the archive has moved, add --moved to "
             "re-root its rows. To count both copies, give both places as inputs. "

@@ -105,7 +105,23 @@ def checked_labels(placed: dict[str, list[FileMark]], durations_s: dict[str, flo
     if points := [each for marks in placed.values() for each in marks if _is_point(each.mark.label)]:
         location = points[0].file.location(points[0].mark)
         _log.warning("%s: a point has no length and is left out%s", location, _others(len(points) - 1))
-    return {uri: settled_labels([mark for _, mark in own if not _is_point(mark.label)]) for uri, own in placed.items()}
+    labels = {
+        uri: settled_labels([mark for _, mark in own if not _is_point(mark.label)]) for uri, own in placed.items()
+    }
+    if overruled := [each for uri, own in placed.items() for each in _overruled(own, labels[uri])]:
+        location = overruled[0].file.location(overruled[0].mark)
+        _log.warning("%s: the label is left out, as it was judged wrong%s", location, _others(len(overruled) - 1))
+    return labels
+
+
+def _overruled(marks: Sequence[FileMark], settled: Sequence[Label]) -> list[FileMark]:
+    if not any(label.wrong for label in settled):
+        return []
+    kept = {(label.start_s, label.end_s, label.name) for label in settled if not label.wrong}
+    plain = (each for each in marks if not each.mark.verdict and not _is_point(each.mark.label))
+    return [
+        each for each in plain if (each.mark.label.start_s, each.mark.label.end_s, each.mark.label.name) not in kept
+    ]
 
 
 def _is_point(label: Label) -> bool:

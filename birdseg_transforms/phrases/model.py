@@ -23,7 +23,8 @@ from birdseg_transforms.segmentation.network import Network
 
 # Neighbouring shards may place a phrase a little differently, so both report those this near to their edge.
 _EDGE_SLACK_S = 0.5
-_HOPELESS_MARGIN, _USUAL_SVM_MARGIN = -1.0, -1.0
+# Such a margin has no say in a bout, and no bout can raise its score to this.
+_HOPELESS_MARGIN, _HOPELESS_SCORE = -1.0, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +47,22 @@ class PhraseClass:
     def is_heard(self, sample_rate: int) -> bool:
         return self.matcher.low_hz + self.matcher.high_hz < sample_rate
 
-    def scores(self, spectra: Spectra, matches: Matches, vectors: Callable[[], NoteVectors]) -> Margins:
-        """The SVM costs the most, so it is not asked about matches that the network has all but ruled out."""
+    def scores(
+        self, spectra: Spectra, matches: Matches, vectors: Callable[[], NoteVectors], threshold: float
+    ) -> Margins:
+        """A match that the network has all but ruled out stays below `_HOPELESS_SCORE`, whatever the SVM says.
+
+        The SVM costs the most, so it sees such matches only if the threshold is lower than that.
+        """
         times_s, margins = matches.times_s, np.zeros(len(matches.times_s))
         if self.vector_verifier:
             described = vectors().describe(times_s, self.vector_verifier.zones)
             margins += self.vector_verifier.margins(described, matches.similarities)
         # Snippets can still save a long song that another bird has drowned.
         hopeful = margins > (-np.inf if self.snippets else _HOPELESS_MARGIN)
-        from_svm = np.full(len(margins), _USUAL_SVM_MARGIN)
-        if np.count_nonzero(hopeful):
-            from_svm[hopeful] = self.verifier.margins(self.matcher.features(spectra, matches, hopeful))
-        margins += from_svm
+        if np.count_nonzero(shown := hopeful | (threshold < _HOPELESS_SCORE)):
+            margins[shown] += self.verifier.margins(self.matcher.features(spectra, matches, shown))
+        np.minimum(margins, _HOPELESS_MARGIN, out=margins, where=~hopeful)
         if self.snippets:
             margins += self.snippets.margins(spectra, self.matcher.view.grid, times_s, margins)
         return scores_of(margins, times_s, self.bout_weight)
@@ -97,7 +102,7 @@ class PhraseModel:
             own_spectra = spectra[one.matcher.view.grid]
             if not len((matches := one.matcher.matches(own_spectra)).times_s):
                 continue
-            scores = one.scores(own_spectra, matches, vectors)
+            scores = one.scores(own_spectra, matches, vectors, threshold)
             if not len(found := (scores >= threshold).nonzero()[0]):
                 continue
             times_s = matches.times_s[found]

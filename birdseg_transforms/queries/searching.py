@@ -130,7 +130,7 @@ def search(lake: Url, examples: ExampleSource | Iterable[ExampleSource], **optio
 
     `examples` are clips, label files, folders of either, or `LabelledRecording`s. The options are `birdseg search`'s.
 
-    >>> search("lake", "vireo.wav", top=50, index_only=True).hits.to_pandas()  # doctest: +SKIP
+    >>> search("lake", "vireo.wav", top=50, index_only=True).hits.to_pylist()  # doctest: +SKIP
     """
     job = Search.prepare(lake, examples, **options)
     candidates = job.candidates(job.index.parts)

@@ -4,6 +4,8 @@ import re
 import signal
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -161,3 +163,8 @@ def test_an_error_shows_no_secret_and_drives_no_terminal(web, tmp_path):
         (line,) = subprocess.run([*COMMAND, *words], cwd=tmp_path, capture_output=True, text=True).stderr.splitlines()
         assert line.isprintable()
         assert "hunter" not in line
+
+
+def test_the_version_is_that_of_the_project():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"birdseg {project['version']}\n"
