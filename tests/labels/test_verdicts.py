@@ -150,3 +150,10 @@ def test_verdicts_whose_audio_is_gone_are_left_out(judge, tmp_path, caplog):
     assert [one.name for one in read_labelled([lake])] == [f"{tmp_path}/audio/a.wav"]
     assert caplog.messages == [f"verdicts left out because their audio is gone: 2, such as on {tmp_path}/audio/b.wav"]
     assert len(read_labelled([lake], tmp_path / "backup")) == 2
+
+
+def test_a_label_that_a_verdict_overrules_is_named(tmp_path, caplog):
+    lines = "file,start_s,end_s,label,verdict\na.wav,1,2,wren,\na.wav,3,4,wren,\na.wav,1.04,2.05,wren,wrong"
+    (labelled,) = read_labelled([write_files(tmp_path, {"a.wav": recording(1), "l.csv": lines.encode()}) / "l.csv"])
+    assert [(label.start_s, label.wrong) for label in labelled.labels] == [(1.04, True), (3, False)]
+    assert "l.csv, line 2: the label is left out, as it was judged wrong" in caplog.text

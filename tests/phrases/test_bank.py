@@ -127,3 +127,13 @@ def test_detection_imports_no_training_library():
     unwanted = {"sklearn", "scipy.signal", "birdseg_transforms.phrases.training"}
     code = f"import sys, birdseg_transforms.phrases.bank; sys.exit(bool({unwanted} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_skipping_hopeless_matches_changes_no_hit_that_reaches_the_threshold(bank, song):
+    rng = np.random.default_rng(0)
+    chorus = mix(song[0], [(at, 0.05 * note) for _ in range(4) for at, note in improvise(rng, 10, RATE)], RATE)
+    every, likely = (bank.detect(chorus, RATE, threshold=threshold) for threshold in (0, 0.15))
+    expected = [one for one in every if one.score >= 0.15]
+    assert [replace(one, score=0) for one in likely] == [replace(one, score=0) for one in expected]
+    assert [one.score for one in likely] == pytest.approx([one.score for one in expected], abs=1e-5)
+    assert len(every) > len(likely) > 0
