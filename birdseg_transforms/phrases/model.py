@@ -60,8 +60,10 @@ class PhraseClass:
             margins += self.vector_verifier.margins(described, matches.similarities)
         # Snippets can still save a long song that another bird has drowned.
         hopeful = margins > (-np.inf if self.snippets else _HOPELESS_MARGIN)
-        if np.count_nonzero(shown := hopeful | (threshold < _HOPELESS_SCORE)):
-            margins[shown] += self.verifier.margins(self.matcher.features(spectra, matches, shown))
+        # Apart, because BLAS rounds a row by its place in the matrix, and no score may depend on the threshold.
+        for shown in (hopeful, ~hopeful) if threshold < _HOPELESS_SCORE else (hopeful,):
+            if np.count_nonzero(shown):
+                margins[shown] += self.verifier.margins(self.matcher.features(spectra, matches, shown))
         np.minimum(margins, _HOPELESS_MARGIN, out=margins, where=~hopeful)
         if self.snippets:
             margins += self.snippets.margins(spectra, self.matcher.view.grid, times_s, margins)

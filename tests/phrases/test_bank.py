@@ -133,7 +133,5 @@ def test_skipping_hopeless_matches_changes_no_hit_that_reaches_the_threshold(ban
     rng = np.random.default_rng(0)
     chorus = mix(song[0], [(at, 0.05 * note) for _ in range(4) for at, note in improvise(rng, 10, RATE)], RATE)
     every, likely = (bank.detect(chorus, RATE, threshold=threshold) for threshold in (0, 0.15))
-    expected = [one for one in every if one.score >= 0.15]
-    assert [replace(one, score=0) for one in likely] == [replace(one, score=0) for one in expected]
-    assert [one.score for one in likely] == pytest.approx([one.score for one in expected], abs=1e-5)
+    assert likely == [one for one in every if one.score >= 0.15]
     assert len(every) > len(likely) > 0
