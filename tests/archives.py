@@ -19,7 +19,7 @@ from birdseg_transforms.synthetic.birds import Note, mix, sing
 
 RATE = 24_000
 RECORDED = ("recordings", "segments", "phrases", "candidates", "notes", "species")
-IDS = ("recording_id", "segment_id", "phrase_id", "note_id", "species_id")
+IDS = ("recording_id", "segment_id", "phrase_id", "phrase_id", "note_id", "species_id")
 SONG = [Note(0.15, (2500, 4500), 0.04), Note(0.2, (5200, 3600, 4800))]
 
 

@@ -10,7 +10,7 @@ from tests.archives import RECORDED, contents, file_states, ids, index, raw_rows
 from tests.cli.test_index import birdseg
 from tests.released.lakes import FOLDER, copy_of_lake, upload_archive
 
-WRITTEN = {table: raw_rows(FOLDER / "lake", table) for table in RECORDED if table not in ("notes", "species")}
+WRITTEN = {table: raw_rows(FOLDER / "lake", table) for table in ("recordings", "segments", "phrases")}
 
 
 @pytest.fixture
