@@ -46,7 +46,8 @@ def _origins(lake: Lake, judged: dict[Any, Row]) -> dict[Any, Row]:
     for key, old in judged.items():
         near = filter(None, (by_id.get(old["recording_id"]), present.get(old["uri"])))
         origins[key] = next((row for row in near if may_be_same(old["fingerprint"], row["fingerprint"])), None)
-    lost = {Sighting.of(old["uri"], old["fingerprint"]) for key, old in judged.items() if not origins[key] and key[-1]}
+    unplaced = (old for key, old in judged.items() if not origins[key])
+    lost = {Sighting.of(old["uri"], old["fingerprint"]) for old in unplaced if old["fingerprint"]}
     there = [Sighting.of(uri, row["fingerprint"]) for uri, row in present.items() if row["fingerprint"]]
     moved = {(old, content_of(present[new]["fingerprint"])): present[new] for new, old in twins(there, lost)}
     for key, old in judged.items():

@@ -84,7 +84,8 @@ class Matcher:
             return region_features(spectra, self.view, matches.paths[0][chosen], self.templates[0])
         features, first = list[Floats](), 0
         for spans in matches.paths:
-            own = spans.compress(chosen[first : (first := first + len(spans))], axis=0)
+            own = spans.compress(chosen[first : first + len(spans)], axis=0)
+            first += len(spans)
             if len(own) or not features:
                 features.append(self.context.features(spectra, self.view, own))
         return features[0] if len(features) == 1 else np.concatenate(features)

@@ -16,11 +16,10 @@ from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.review.export_options import Keep
 from birdseg_transforms.review.selection import Selection, by_recording
 from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
-from birdseg_transforms.review.verdicts import Verdicts
+from birdseg_transforms.review.verdicts import HIT_COLUMNS, Verdicts
 from birdseg_transforms.verdict import Verdict
 
 VERDICT_COLUMNS = ("verdict", "judged_at")
-_JUDGED_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
 
 
 class Detections:
@@ -62,7 +61,7 @@ class Detections:
             return rows_where(rows, reached)
 
         read = replace(self.selection, min_score=None if self._may_confirm else min(self.threshold, stored_from))
-        streams = read.streams(self.lake, list(dict.fromkeys([*columns, *_JUDGED_COLUMNS])), part)
+        streams = read.streams(self.lake, list(dict.fromkeys([*columns, *HIT_COLUMNS])), part)
         return [filter(len, map(reaching, stream)) for stream in streams]
 
     def confirmed_without_hit(self, labels: pa.Array) -> pa.Table:

@@ -71,7 +71,7 @@ def export(
         exported = _export_each(lake, map(_with_file_names, tables), writing.raven_lines, table, folder, ending)
     else:
         exported = _export_each(lake, tables, writing.audacity_lines, writing.audacity_track, folder, ending)
-    exported.notes += [*detections.notes(), *_untimed_notes(lake, selection)]
+    exported.notes += [*detections.notes(), *_time_notes(lake, selection)]
     return exported
 
 
@@ -86,7 +86,7 @@ def export_recordings(lake: Lake, selection: Selection, output_url: Url, *, over
 
     with storage.open_for_writing(folder + ending) as file:
         count = writing.write_csv(file, [*schema.names, "site"], map(cells, selection.scan(lake, schema.names)))
-    return Exported(count, 1, _untimed_notes(lake, selection))
+    return Exported(count, 1, _time_notes(lake, selection))
 
 
 def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
@@ -173,7 +173,7 @@ def _with_file_names(rows: pa.Table) -> pa.Table:
     return rows.append_column("file", names.take(uris.indices))
 
 
-def _untimed_notes(lake: Lake, selection: Selection) -> list[str]:
+def _time_notes(lake: Lake, selection: Selection) -> list[str]:
     if not (selection.since or selection.until):
         return []
     untimed = pc.field("start_time").is_null() & pc.field("duration_s").is_valid()

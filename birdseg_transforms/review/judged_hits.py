@@ -15,12 +15,11 @@ from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.calibration import LEAST_VERDICTS, SCORE_BINS, Calibration, Estimate, score_bins
 from birdseg_transforms.review.selection import Selection
 from birdseg_transforms.review.thresholds import indexed_threshold, working_threshold
-from birdseg_transforms.review.verdicts import Verdicts
+from birdseg_transforms.review.verdicts import HIT_COLUMNS, Verdicts
 from birdseg_transforms.verdict import Review, Verdict
 
 # No estimate reaches further than this below the lowest score that was judged.
 _REACH = 0.1
-_HIT_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def _scan(lake: Lake, verdicts: Verdicts, table: Table, labels: Sequence[str]) -
     """Each class's histogram of scores, and for each judged hit its verdict's row, its class's number and its score."""
     histograms, names = np.zeros((len(labels), SCORE_BINS), np.int64), pa.array(labels)
     found = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
-    for hits in Selection(table, () if table is Table.SEGMENTS else labels).scan(lake, _HIT_COLUMNS):
+    for hits in Selection(table, () if table is Table.SEGMENTS else labels).scan(lake, HIT_COLUMNS):
         numbers, classes, scores = verdicts.numbers_on(hits), indices_in(hits["label"], names), hits["score"].to_numpy()
         np.add.at(histograms.reshape(-1), classes * SCORE_BINS + score_bins(scores), 1)
         found.append((numbers[numbers >= 0], classes[numbers >= 0], scores[numbers >= 0]))

@@ -12,6 +12,9 @@ from birdseg_transforms.lake import Lake
 from birdseg_transforms.lake.verdicts import read_verdicts
 from birdseg_transforms.verdict import Verdict, covers
 
+# What it takes to hold a hit against verdicts and a threshold.
+HIT_COLUMNS = ("recording_id", "label", "start_s", "end_s", "score")
+
 
 class Verdicts:
     """`rows` are those of the table `verdicts` whose audio the lake has, oldest first."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from birdseg_transforms.lake import Lake, Table
+from birdseg_transforms.lake.arrow import value_counts
 from birdseg_transforms.lake.status import problems_of
 from birdseg_transforms.method import SEGMENT_LABEL
 from birdseg_transforms.review.places import Place, places_of
@@ -125,7 +126,7 @@ def commonest_species(lake: Lake, deployments: Sequence[str], threshold: float) 
         return []
     counts = Counter(known.intersection(lake.read(Table.VERDICTS, ["label"])["label"].unique().to_pylist()))
     for rows in Selection(Table.SPECIES, deployments=deployments, min_score=threshold).scan(lake, ["label"]):
-        counts.update({one["values"]: one["counts"] for one in pc.value_counts(rows["label"]).to_pylist()})
+        counts += value_counts(rows["label"])
     return sorted(counts, key=lambda label: (-counts[label], label))
 
 
