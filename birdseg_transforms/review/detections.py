@@ -66,8 +66,7 @@ class Detections:
 
     def confirmed_without_hit(self, labels: pa.Array) -> pa.Table:
         """The right verdicts that no hit read so far lies under. A retrained model may miss what was confirmed."""
-        rows = self.verdicts.rows.filter(self._may_confirm & ~self._has_hit & judged(self.verdicts.rows, Verdict.RIGHT))
-        return rows.filter(pc.is_in(rows["label"], labels))
+        return self.verdicts.right_among(self._may_confirm & ~self._has_hit, labels)
 
     def counted(self, hits: pa.Table) -> NDArray[np.bool_]:
         right, wrong = judged(hits, Verdict.RIGHT), judged(hits, Verdict.WRONG)

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.arrow import indices_in
-from birdseg_transforms.lake.identity import is_blank
 from birdseg_transforms.lake.layout import Part
-from birdseg_transforms.lake.outline import is_member
 from birdseg_transforms.method import SEGMENT_LABEL
+from birdseg_transforms.review.copies import Copies
 from birdseg_transforms.review.detections import Detections, judged
 from birdseg_transforms.review.export_options import Keep
 from birdseg_transforms.review.occasions import Occasions
@@ -105,11 +104,11 @@ class _Counter:
         self._groups: dict[str, int] = {}
         self._searched: list[NDArray[np.bool_]] = []
         self._left_out: Counter[str] = Counter()
-        self._seen: set[int] = set()
+        self._copies = Copies()
 
     def add(self, part: Part) -> None:
         chosen = Selection(Table.RECORDINGS, deployments=self._selection.deployments)
-        if not (recordings := list(chosen.scan(self._lake, [*Timeline.COLUMNS, "uri", "fingerprint"], [part]))):
+        if not (recordings := list(chosen.scan(self._lake, Copies.COLUMNS, [part]))):
             return
         timeline = Timeline(pa.concat_tables(recordings).combine_chunks(), self._places)
         self._note_left_out(timeline)
@@ -130,16 +129,9 @@ class _Counter:
         yield self._detections.confirmed_without_hit(self._labels)
 
     def _leave_out_copies(self, timeline: Timeline) -> None:
-        """The same file twice at one site and time is one recording. A container's members share its fingerprint."""
-        rows = timeline.recordings
-        fingerprints = pc.if_else(is_member(rows), None, rows["fingerprint"]).to_pylist()
-        for owner in np.flatnonzero(np.isfinite(timeline.end_s)).tolist():
-            if (fingerprint := fingerprints[owner]) and not is_blank(fingerprint):
-                key = hash((timeline.places[timeline.place_numbers[owner]].site, timeline.start_s[owner], fingerprint))
-                if key in self._seen:
-                    timeline.start_s[owner] = timeline.end_s[owner] = np.nan
-                    self._left_out["that are copies of others"] += 1
-                self._seen.add(key)
+        is_copy = self._copies.among(timeline)
+        timeline.start_s[is_copy] = timeline.end_s[is_copy] = np.nan
+        self._left_out["that are copies of others"] += int(is_copy.sum())
 
     def history(self) -> History:
         if not any(self._effort):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.review.export_options import Occasion
 from birdseg_transforms.review.sun import SunHours
-from birdseg_transforms.review.timeline import Owners, Pieces, Timeline, Times
+from birdseg_transforms.review.timeline import Owners, Pieces, Seconds, Timeline
 from birdseg_transforms.units import DAY_S
 
 Integers = NDArray[np.int64]
@@ -45,19 +45,19 @@ class Occasions:
         )
         return first, last
 
-    def of_listening(self, timeline: Timeline) -> tuple[Owners, Integers, Times]:
+    def of_listening(self, timeline: Timeline) -> tuple[Owners, Integers, Seconds]:
         """Stretches of listening: their recordings, their occasions and their lengths in seconds."""
         which, numbers, start_s, end_s = self._cut(timeline, pieces := timeline.pieces())
         return pieces.owners[which], numbers, end_s - start_s
 
-    def of_moments(self, timeline: Timeline, owners: Owners, times_s: Times) -> tuple[Owners, Integers]:
+    def of_moments(self, timeline: Timeline, owners: Owners, times_s: Seconds) -> tuple[Owners, Integers]:
         """Which of some moments fall into an occasion, and into which."""
         timed = np.flatnonzero(np.isfinite(times_s))
         moments = Pieces(owners[timed], times_s[timed], np.nextafter(times_s[timed], np.inf))
         which, numbers, *_ = self._cut(timeline, moments)
         return timed[which], numbers
 
-    def _cut(self, timeline: Timeline, pieces: Pieces) -> tuple[Owners, Integers, Times, Times]:
+    def _cut(self, timeline: Timeline, pieces: Pieces) -> tuple[Owners, Integers, Seconds, Seconds]:
         """The parts of the pieces that count: which piece each is from, its occasion, its start and its end."""
         offsets_s = timeline.local_s(pieces.owners, pieces.start_s) - pieces.start_s
         if self.hours:
@@ -77,7 +77,7 @@ class Occasions:
         counts &= start_s < end_s
         return which[counts], self._numbers(days[counts]), start_s[counts], end_s[counts]
 
-    def _under_the_sun(self, timeline: Timeline, pieces: Pieces) -> tuple[Owners, Integers, Times, Times]:
+    def _under_the_sun(self, timeline: Timeline, pieces: Pieces) -> tuple[Owners, Integers, Seconds, Seconds]:
         found: list[tuple[Any, ...]] = [(np.zeros(0, np.intp), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
         for position, own in timeline.by_position(pieces.owners):
             start_s, end_s = pieces.start_s[own], pieces.end_s[own]
@@ -106,7 +106,7 @@ class Occasions:
         return (days - self._first_day) // self._days
 
 
-def _without_overlaps(windows: list[tuple[Times, Times, Integers]]) -> tuple[Times, Times, Integers]:
+def _without_overlaps(windows: list[tuple[Seconds, Seconds, Integers]]) -> tuple[Seconds, Seconds, Integers]:
     """Starts, ends and days, in order. Where two overlap, the earlier has that time."""
     opens_s, closes_s, days = map(np.concatenate, zip(*windows, strict=True))
     order = np.flatnonzero(opens_s < closes_s)

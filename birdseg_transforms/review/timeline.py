@@ -18,7 +18,7 @@ from birdseg_transforms.review.places import Place
 from birdseg_transforms.review.sun import Position
 from birdseg_transforms.units import DAY_S
 
-Times = NDArray[np.float64]
+Seconds = NDArray[np.float64]
 Owners = NDArray[np.intp]
 
 # A damaged gap marker can claim years.
@@ -31,8 +31,8 @@ class Pieces(NamedTuple):
     """Stretches of listening, each within one local hour. `owners` number their recordings."""
 
     owners: Owners
-    start_s: Times
-    end_s: Times
+    start_s: Seconds
+    end_s: Seconds
 
 
 class Timeline:
@@ -75,7 +75,7 @@ class Timeline:
         start_s = np.maximum(self.start_s[owners], quarters * _QUARTER_S)
         return Pieces(owners, start_s, np.minimum(self.end_s[owners], (quarters + 1) * _QUARTER_S))
 
-    def times_of(self, detections: pa.Table) -> tuple[Owners, Times]:
+    def times_of(self, detections: pa.Table) -> tuple[Owners, Seconds]:
         """Each detection's recording and start. The time is NaN if it is unknown, or the recording is not here."""
         owners = indices_in(detections["recording_id"], self.recordings["recording_id"].combine_chunks())
         offsets_s, gaps = detections["start_s"].to_numpy().copy(), self.recordings["gaps"]
@@ -84,7 +84,7 @@ class Timeline:
             offsets_s[own] = elapsed_s(offsets_s[own], [Gap(**gap) for gap in gaps[owner].as_py()])
         return owners, np.append(self.start_s, np.nan)[owners] + offsets_s
 
-    def local_s(self, owners: Owners, times_s: Times) -> Times:
+    def local_s(self, owners: Owners, times_s: Seconds) -> Seconds:
         """Known times, as the wall clocks of their recordings' places showed them."""
         offsets_s = self._clock_offsets_s[owners]
         for zone, own in self._groups([place.zone for place in self.places], owners):
@@ -122,5 +122,5 @@ def _offset_s(zone: tzinfo, utc_s: float) -> float:
     return (datetime.fromtimestamp(utc_s, UTC).astimezone(zone).utcoffset() or timedelta()).total_seconds()
 
 
-def _floats(column: pa.Array | pa.ChunkedArray) -> Times:
+def _floats(column: pa.Array | pa.ChunkedArray) -> Seconds:
     return np.array(column.to_numpy(zero_copy_only=False), np.float64)

@@ -38,9 +38,10 @@ class Verdicts:
     def __len__(self) -> int:
         return int(self._counts.sum())
 
-    def on(self, hits: pa.Table) -> pa.ChunkedArray:
-        """`right`, `wrong` or null for each row of recording_id, label, start_s and end_s."""
-        return self.column("verdict", self.numbers_on(hits))
+    def right_among(self, chosen: NDArray[np.bool_], labels: pa.Array) -> pa.Table:
+        """The chosen rows that confirm one of these classes."""
+        rows = self.rows.filter(chosen)
+        return rows.filter((pc.field("verdict") == Verdict.RIGHT.value) & pc.field("label").isin(labels))
 
     def column(self, name: str, numbers: NDArray[np.intp]) -> pa.ChunkedArray:
         return self.rows[name].take(pa.array(numbers, mask=numbers < 0))

@@ -99,7 +99,8 @@ def test_a_hit_gets_the_latest_verdict_that_holds_most_of_it():
                 return None if row["verdict"] == "unsure" else row["verdict"]
         return None
 
-    found = Verdicts(pa.Table.from_pylist(rows, SCHEMAS["verdicts"])).on(pa.Table.from_pylist(hits)).to_pylist()
+    verdicts = Verdicts(pa.Table.from_pylist(rows, SCHEMAS["verdicts"]))
+    found = verdicts.column("verdict", verdicts.numbers_on(pa.Table.from_pylist(hits))).to_pylist()
     assert found == list(map(expected, hits))
     assert set(found) == {"right", "wrong", None}
 

@@ -122,6 +122,15 @@ def test_only_detections_and_hits_judged_right_are_counted(report_of):
     assert "2 right, 2 wrong" in html
 
 
+def test_the_charts_count_a_copy_once_and_a_confirmed_stretch_that_has_no_hit(report_of):
+    hour = {"clock": "2026-05-01 04:00", "duration_s": 3600}
+    copied = hour | {"fingerprint": "9-ab", "phrases": [(at, at + 1, 1, "wren") for at in range(5)]}
+    recordings = {"a/1.wav": copied, "a/2.wav": hour | {"clock": "2026-05-02 04:00"}, "a/1 copy.wav": copied}
+    _, data = report_of(recordings, verdicts=[("a/1.wav", 0, "right"), ("a/2.wav", 9, "right")])
+    chart = data["charts"][1]
+    assert (chart["hours"][4], chart["rates"][1][4], chart["rates"][1][DATES:]) == (2, 3, [5, 1])
+
+
 def test_cards_and_problems_give_the_site_and_the_local_time(report_of):
     late = {"clock": "2026-05-01 21:59", "offset_h": 0}
     failed = {"status": "failed", "failure": "content", "duration_s": None, "problem": "empty"}

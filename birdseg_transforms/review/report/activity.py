@@ -15,7 +15,7 @@ from birdseg_transforms.lake.models import Model
 from birdseg_transforms.review.report.coverage import Deployment
 from birdseg_transforms.review.report.hits import Hits
 from birdseg_transforms.review.sun import EVENTS
-from birdseg_transforms.review.timeline import Owners, Timeline, Times
+from birdseg_transforms.review.timeline import Owners, Seconds, Timeline
 from birdseg_transforms.units import DAY_S, HOUR_S
 
 # The charts of hours, of sunrise and of sunset each have this many bars.
@@ -48,9 +48,9 @@ class Activity:
         shape = len(deployments), series, _FIRST_DATE_BAR + _MAX_DATE_BARS
         self._amounts, self._searched_h = np.zeros(shape), np.zeros(shape)
 
-    def add_recordings(self, timeline: Timeline) -> None:
-        """The hits that are added next belong to these."""
-        self._timeline = timeline
+    def add_recordings(self, timeline: Timeline, is_copy: NDArray[np.bool_]) -> None:
+        """The hits that are added next belong to these. Copies add neither listening nor hits."""
+        self._timeline, self._is_copy = timeline, is_copy
         self._rows = pc.index_in(timeline.recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
         searched = np.hstack([timeline.searched(self._models, table, own) for table, own in self._labels.items()])
         # Nearly all recordings were searched for the same classes.
@@ -58,12 +58,13 @@ class Activity:
         _, examples, kinds = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
         owners, start_s, end_s = timeline.pieces()
         hours = np.zeros((len(self._amounts), len(examples), self._amounts.shape[2]))
-        self._add(hours, owners, kinds[owners], start_s, (end_s - start_s) / HOUR_S, end_s - start_s)
+        lengths_s = np.where(is_copy[owners], 0, end_s - start_s)
+        self._add(hours, owners, kinds[owners], start_s, lengths_s / HOUR_S, lengths_s)
         self._searched_h += searched[examples].T.astype(np.float64) @ hours
 
     def add_hits(self, table: Table, hits: Hits) -> None:
         owners, times_s = hits.times
-        own = hits.counted & np.isfinite(times_s)
+        own = hits.counted & np.isfinite(times_s) & ~self._is_copy[owners]
         amounts = np.ones(own.sum())
         if table is Table.SEGMENTS:
             amounts = (hits.rows["end_s"].to_numpy() - hits.rows["start_s"].to_numpy())[own] / 60
@@ -92,9 +93,9 @@ class Activity:
         sums: NDArray[np.float64],
         owners: Owners,
         series: NDArray[Any],
-        times_s: Times,
+        times_s: Seconds,
         amounts: NDArray[np.float64],
-        lengths_s: Times | None = None,
+        lengths_s: Seconds | None = None,
     ) -> None:
         """An amount that lasts `lengths_s` is shared between the two bars of the sun that it may touch."""
         flat, rows = sums.reshape(-1), self._rows[owners]
@@ -120,7 +121,7 @@ class Activity:
             0, _MAX_DATE_BARS - 1
         )
 
-    def _since_sun_s(self, owners: Owners, times_s: Times) -> Times:
+    def _since_sun_s(self, owners: Owners, times_s: Seconds) -> Seconds:
         """The time since the nearest sunrise, and since the nearest sunset: (events, times). NaN without one."""
         since_s = np.full((len(EVENTS), len(owners)), np.nan)
         for position, own in self._timeline.by_position(owners):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from birdseg_transforms.lake.arrow import indices_in
-from birdseg_transforms.review.timeline import Owners, Timeline, Times
+from birdseg_transforms.review.timeline import Owners, Seconds, Timeline
 from birdseg_transforms.review.verdicts import Verdicts
 from birdseg_transforms.verdict import Verdict
 
@@ -26,7 +26,7 @@ class Hits:
         self.rows, self.threshold, self.timeline = rows, threshold, timeline
         self.classes = indices_in(rows["label"], labels)
         self.scores: NDArray[np.float64] = rows["score"].to_numpy()
-        numbers = verdicts.numbers_on(rows)
+        self.verdict_numbers = numbers = verdicts.numbers_on(rows)
         self.unjudged, judged = numbers < 0, np.flatnonzero(numbers >= 0)
         self.right, self.judged_at = np.zeros(len(rows), np.bool_), np.zeros(len(rows))
         self.right[judged] = verdicts.column("verdict", numbers[judged]).to_numpy() == Verdict.RIGHT.value
@@ -35,5 +35,5 @@ class Hits:
         self.counted = self.unjudged_detections | self.right
 
     @cached_property
-    def times(self) -> tuple[Owners, Times]:
+    def times(self) -> tuple[Owners, Seconds]:
         return self.timeline.times_of(self.rows)

@@ -15,6 +15,7 @@ from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.lake.arrow import value_counts
 from birdseg_transforms.lake.status import problems_of
 from birdseg_transforms.method import SEGMENT_LABEL
+from birdseg_transforms.review.copies import Copies
 from birdseg_transforms.review.places import Place, places_of
 from birdseg_transforms.review.report.activity import Activity
 from birdseg_transforms.review.report.choosing import Best, Chooser, Daily, Sample, Top
@@ -99,11 +100,11 @@ def survey(
     row_count = coverage.totals.segments + coverage.totals.phrases + coverage.totals.species
     # Part of the files would miss days, and would be no fair sample.
     stride = max(1, math.ceil(row_count / MAX_SCANNED_ROWS)) if sample and review is Review.BEST else 1
-    parts = ((part, list(recordings.scan(lake, Timeline.COLUMNS, [part]))) for part in lake.parts())
-    scanned = 0
+    parts = ((part, list(recordings.scan(lake, Copies.COLUMNS, [part]))) for part in lake.parts())
+    scanned, copies = 0, Copies()
     for part, own in islice(((part, own) for part, own in parts if own), 0, None, stride):
         timeline = Timeline(pa.concat_tables(own), places)
-        activity.add_recordings(timeline)
+        activity.add_recordings(timeline, copies.among(timeline))
         scanned += len(timeline.recordings)
         # Matching a batch takes time for each verdict.
         nearby = Verdicts(
@@ -111,10 +112,15 @@ def survey(
         )
         for table, tally in classes.items():
             selection = Selection(table, () if table is Table.SEGMENTS else labels[table], deployments)
+            has_hit = np.zeros(len(nearby.rows), np.bool_)
             for rows in selection.scan(lake, Hits.COLUMNS, [part]):
                 batch = Hits(rows, tally.labels, thresholds[table], timeline, nearby)
                 tally.add(batch)
                 activity.add_hits(table, batch)
+                has_hit[batch.verdict_numbers[~batch.unjudged]] = True
+            # A retrained model may miss what was confirmed.
+            if missed := nearby.right_among(~has_hit, tally.labels):
+                activity.add_hits(table, Hits(missed, tally.labels, thresholds[table], timeline, nearby))
     problems = problems_of(lake, recordings.where) if coverage.totals.ok < coverage.totals.recordings else []
     sampled = scanned if scanned < coverage.totals.recordings and stride > 1 else None
     return Survey(places, verdicts, coverage, problems, shown, activity, classes, sampled)
