@@ -17,14 +17,14 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.audio.spectrogram import STANDARD_GRID, band_power
 from birdseg_transforms.phrases.bank import Phrase, TemplateBank
 from birdseg_transforms.phrases.features import region_features
-from birdseg_transforms.phrases.spectra import PAPER_GRID, Spectra, View
+from birdseg_transforms.phrases.spectra import PAPER_PHRASE_GRID, Spectra, View
 from birdseg_transforms.phrases.template import Template
 from birdseg_transforms.phrases.warping import peaks
 from birdseg_transforms.review.metrics import best_threshold, match_to_labels, phrase_curves
 from birdseg_transforms.sampling import evenly_spaced
 from birdseg_transforms.segmentation.segments import true_runs
 
-HOP_S = PAPER_GRID.hop_s
+HOP_S = PAPER_PHRASE_GRID.hop_s
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Heard:
     @classmethod
     def of(cls, recording: LabelledRecording) -> "Heard":
         sound = whole(recording)
-        shards = list(sound_shards(sound, {STANDARD_GRID, PAPER_GRID}))
-        power = shards[0].powers[PAPER_GRID] if len(shards) == 1 else band_power(sound, PAPER_GRID)
+        shards = list(sound_shards(sound, {STANDARD_GRID, PAPER_PHRASE_GRID}))
+        power = shards[0].powers[PAPER_PHRASE_GRID] if len(shards) == 1 else band_power(sound, PAPER_PHRASE_GRID)
         return cls(recording.labels, recording.duration_s, shards, power)
 
     @cached_property
@@ -126,9 +126,9 @@ def _aligned(heard: Heard, stretch: Label | Phrase, template: Template) -> Float
     frames = np.linspace(stretch.start_s, stretch.end_s, 7 * template.rows // 6 + 1, endpoint=False) / HOP_S
     spectra = Spectra(heard.power.take(frames.astype(int), axis=1, mode="clip"), contrast=False)
     return region_features(
-        spectra, View(PAPER_GRID, 1), template.align(spectra.levels(1))[np.newaxis], template
+        spectra, View(PAPER_PHRASE_GRID, 1), template.align(spectra.levels(1))[np.newaxis], template
     ).ravel()
 
 
 def _phrase(name: str, first: int, end: int, score: float) -> Phrase:
-    return Phrase(name, first * HOP_S, end * HOP_S, PAPER_GRID.low_hz, PAPER_GRID.high_hz, score, score)
+    return Phrase(name, first * HOP_S, end * HOP_S, PAPER_PHRASE_GRID.low_hz, PAPER_PHRASE_GRID.high_hz, score, score)

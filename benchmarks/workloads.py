@@ -12,7 +12,7 @@ import soxr
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.synthetic import backgrounds
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from birdseg_transforms.synthetic.chance import log_uniform
 from birdseg_transforms.synthetic.improvisation import improvise
 
@@ -75,7 +75,7 @@ def phrase(number: int, tempo: float = 1) -> Floats:
     rng = np.random.default_rng([2, number])
     count, length_s, pitch_hz = rng.integers(1, 4), log_uniform(rng, 0.1, 0.8), log_uniform(rng, 2_000, 7_000)
     contours_hz = pitch_hz * np.exp(rng.normal(0, 0.15, (count, 3)))
-    return sing([Note(length_s / count, tuple(contour_hz)) for contour_hz in contours_hz], RATE, tempo=tempo)
+    return sing([Whistle(length_s / count, tuple(contour_hz)) for contour_hz in contours_hz], RATE, tempo=tempo)
 
 
 def write_examples(folder: Path, classes: int) -> Path:

@@ -15,12 +15,12 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.lake import Lake, Table
 from birdseg_transforms.phrases.training import train_templates
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 
 RATE = 24_000
 RECORDED = ("recordings", "segments", "phrases", "candidates", "notes", "species")
 IDS = ("recording_id", "segment_id", "phrase_id", "phrase_id", "note_id", "species_id")
-SONG = [Note(0.15, (2500, 4500), 0.04), Note(0.2, (5200, 3600, 4800))]
+SONG = [Whistle(0.15, (2500, 4500), 0.04), Whistle(0.2, (5200, 3600, 4800))]
 
 
 def song_starts_s(seed, seconds):

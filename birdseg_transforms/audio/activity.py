@@ -22,14 +22,14 @@ _CLEAR_DB, _AUDIBLE_DB = 14, 7.5
 _BELOW_NEARBY_DB, _BELOW_LOUDEST_DB, _ECHO_DB = 20, 30, 30
 
 
-class Activity(NamedTuple):
+class ActiveFrames(NamedTuple):
     """Frames that are neither hold a fainter sound, which may or may not be of the same source."""
 
     active: Flags
     quiet: Flags
 
 
-def activity_of(power: Floats, floor: Floats) -> Activity:
+def activity_of(power: Floats, floor: Floats) -> ActiveFrames:
     contrast = contrast_db(power, floor)
     energy_db = _decibels((np.maximum(power - 3 * floor, 0) * _WEIGHTS).sum(axis=0))
     nearby_db = ndimage.maximum_filter1d(energy_db, _NEARBY_FRAMES)
@@ -39,7 +39,7 @@ def activity_of(power: Floats, floor: Floats) -> Activity:
     quiet = echo | (contrast < min(_AUDIBLE_DB, contrast.max() - 8))
     active = ndimage.binary_dilation(clear, iterations=3, mask=loud & ~quiet | clear)
     edges = ndimage.binary_dilation(active, iterations=3) & ~loud
-    return Activity(active, (quiet | edges) & ~active)
+    return ActiveFrames(active, (quiet | edges) & ~active)
 
 
 def clip_floor(power: Floats, *, filled: bool | None = None) -> Floats:

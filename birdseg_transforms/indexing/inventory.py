@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 class Holding(NamedTuple):
-    """A part, or the URI of a staged batch, to be surveyed. If `thorough`, a part is checked even if unchanged."""
+    """A part, or the URI of a staged batch. If `thorough`, a part is checked even if unchanged."""
 
     stored: Part | str
     thorough: bool = False
@@ -55,7 +55,7 @@ def holdings(run: Run) -> Iterator[Holding]:
     yield from map(Holding, staged_uris(run.lake))
 
 
-def survey(holding: Holding, run: Run) -> tuple[list[Entry], Tally]:
+def entries_in(holding: Holding, run: Run) -> tuple[list[Entry], Tally]:
     """The entry of each stored file in one part or staged batch, and what was learnt of the part's health."""
     lake, stored = run.lake, holding.stored
     if isinstance(stored, str):

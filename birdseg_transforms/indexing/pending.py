@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.indexing.balancing import work_of
+from birdseg_transforms.indexing.inventory import Entry
 from birdseg_transforms.indexing.opening import Run
 from birdseg_transforms.indexing.settings import Settings
-from birdseg_transforms.indexing.survey import Entry
 from birdseg_transforms.indexing.tally import Files, Tally
 from birdseg_transforms.lake.identity import Sighting, content_of, fingerprints_of, gone, size_in, twins
 from birdseg_transforms.lake.placement import TimingRequest, deployment_of

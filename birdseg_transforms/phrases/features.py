@@ -7,9 +7,9 @@ import numpy as np
 
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.compiled import summing_kernel
-from birdseg_transforms.phrases.spectra import Spectra, Totals, View, average_spans
+from birdseg_transforms.phrases.spectra import RunningTotals, Spectra, View, average_spans
 from birdseg_transforms.phrases.template import Template
-from birdseg_transforms.phrases.texture import CHANNELS, TEXTURE_POOL, ZONES
+from birdseg_transforms.phrases.texture import TEXTURE_CHANNELS, TEXTURE_POOL, TEXTURE_ZONES
 from birdseg_transforms.phrases.warping import Indices
 
 _PAPER_POWER = np.float32(0.1)
@@ -53,7 +53,7 @@ class Context:
         return (
             self.cells > 0
             and 0 <= self.bands[0] < self.bands[1] <= bands
-            and 0 <= self.zones[0] <= self.zones[1] <= ZONES
+            and 0 <= self.zones[0] <= self.zones[1] <= TEXTURE_ZONES
         )
 
     def features(self, spectra: Spectra, view: View, spans: Indices) -> Floats:
@@ -64,8 +64,8 @@ class Context:
             self.cells,
             self.bands[0] // 2,
             (self.bands[1] + 1) // 2,
-            self.zones[0] * CHANNELS,
-            self.zones[1] * CHANNELS,
+            self.zones[0] * TEXTURE_CHANNELS,
+            self.zones[1] * TEXTURE_CHANNELS,
             view.pool,
             view.hop_s,
             self._lengths,
@@ -74,8 +74,8 @@ class Context:
 
 @summing_kernel
 def _describe(
-    totals: Totals,
-    textures: Totals,
+    totals: RunningTotals,
+    textures: RunningTotals,
     spans: Indices,
     cells: int,
     low: int,

@@ -12,9 +12,9 @@ from birdseg_transforms.compiled import summing_kernel
 from birdseg_transforms.phrases.texture import TEXTURE_POOL, texture
 from birdseg_transforms.phrases.warping import Indices
 
-Totals = NDArray[np.float64]
+RunningTotals = NDArray[np.float64]
 
-PAPER_GRID = Grid(window_s=0.025, hop_s=0.01, low_hz=7 * 10_000 / 64, high_hz=10_000, bands=57, taper="hamming")
+PAPER_PHRASE_GRID = Grid(window_s=0.025, hop_s=0.01, low_hz=7 * 10_000 / 64, high_hz=10_000, bands=57, taper="hamming")
 LOW_GRID = Grid(window_s=2048 / 48_000, hop_s=0.02, low_hz=40, high_hz=1_640, bands=64)
 HIGH_GRID = Grid(window_s=256 / 48_000, hop_s=0.005, low_hz=8_000, high_hz=24_000, bands=64)
 
@@ -42,7 +42,7 @@ class Spectra:
         self._contrast = contrast
         self._pooled = {1: power}
         self._levels: dict[int, Floats] = {}
-        self._totals: dict[tuple[int, bool], Totals] = {}
+        self._totals: dict[tuple[int, bool], RunningTotals] = {}
 
     def pooled(self, pool: int) -> Floats:
         if pool not in self._pooled:
@@ -56,7 +56,7 @@ class Spectra:
             self._levels[pool] = _above_noise(power) if self._contrast else np.sqrt(power)
         return self._levels[pool]
 
-    def totals(self, pool: int, *, halved: bool) -> Totals:
+    def totals(self, pool: int, *, halved: bool) -> RunningTotals:
         """Running totals of the levels. Halving the bands makes them forgive a small change of pitch."""
         if (pool, halved) not in self._totals:
             levels = self.levels(pool)
@@ -70,11 +70,11 @@ class Spectra:
         self._totals = {key: totals for key, totals in self._totals.items() if key[0] == pool}
 
     @cached_property
-    def texture_totals(self) -> Totals:
+    def texture_totals(self) -> RunningTotals:
         return running_totals(texture(self.levels(TEXTURE_POOL)))
 
 
-def average_spans(totals: Totals, spans: Indices) -> Floats:
+def average_spans(totals: RunningTotals, spans: Indices) -> Floats:
     """The mean spectrum from each `spans[..., 0]` up to `spans[..., 1]`. Frames out of range count as zero."""
     first, end = (totals.take(spans[..., side], axis=0, mode="clip") for side in (0, 1))
     means: Floats = ((end - first) / np.diff(spans)).astype(np.float32)
@@ -82,7 +82,7 @@ def average_spans(totals: Totals, spans: Indices) -> Floats:
 
 
 @summing_kernel
-def running_totals(values: Floats) -> Totals:
+def running_totals(values: Floats) -> RunningTotals:
     """(frames + 1, bands) from (bands, frames): the mean over any stretch then costs one subtraction."""
     bands, frames = values.shape
     totals = np.empty((frames + 1, bands), np.float64)

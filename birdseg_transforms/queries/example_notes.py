@@ -17,7 +17,7 @@ from birdseg_transforms.notes.boxes import END, FIRST, HIGH, LOW, find_boxes
 from birdseg_transforms.notes.embedder import Embedder
 from birdseg_transforms.queries.index import Index
 from birdseg_transforms.queries.notes import Notes
-from birdseg_transforms.segmentation.contrast import hiss
+from birdseg_transforms.segmentation.contrast import hiss_power
 from birdseg_transforms.segmentation.network import Reading
 
 _SURROUNDINGS_S = 4
@@ -84,7 +84,7 @@ def heard_notes(embedder: Embedder, threshold: float, recording: LabelledRecordi
 def _in_surroundings(power: Floats) -> Floats:
     """With steady noise on both sides. In a clip that was cut close, the noise floor would lie inside the call."""
     floor = floor_under_call(power) * power.any(axis=1, keepdims=True)
-    noise = floor * np.repeat(hiss()[:, : STANDARD_GRID.frames_in(_SURROUNDINGS_S)], 2, axis=1)
+    noise = floor * np.repeat(hiss_power()[:, : STANDARD_GRID.frames_in(_SURROUNDINGS_S)], 2, axis=1)
     before, after = np.array_split(noise, 2, axis=1)
     return np.hstack([before, power, after])
 

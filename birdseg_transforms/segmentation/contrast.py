@@ -62,7 +62,7 @@ def with_hiss(power: Floats) -> Floats:
     Most of the spotless sounds that the network has met were edited effects, and it would hold that against a bird.
     """
     levels = np.repeat(_HISS_LEVEL * _loudest_nearby(pooled(power, FRAMES_PER_STEP)), FRAMES_PER_STEP)
-    return _with_looped(power, hiss(), levels)
+    return _with_looped(power, hiss_power(), levels)
 
 
 def contrast_of(power: Floats) -> Contrast:
@@ -74,7 +74,7 @@ def contrast_of(power: Floats) -> Contrast:
 
 
 @cache
-def hiss() -> Floats:
+def hiss_power() -> Floats:
     """(bands, frames), with a mean of 1."""
     samples = np.random.RandomState(0).standard_normal(10 * 24_000)  # Unlike a Generator's, its stream is frozen.
     power = frame_power(band_power(Sound.of(samples, 24_000), STANDARD_GRID))

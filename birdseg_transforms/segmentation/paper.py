@@ -17,7 +17,7 @@ from birdseg_transforms.segmentation.segments import FRAME_S, ScoredFrames
 
 _BIN_HZ = 44_100 / 1024
 # The bands are the 513 bins of the paper's 1,024-point FFT at 44.1 kHz.
-PAPER_GRID = Grid(0.02, FRAME_S, low_hz=-_BIN_HZ / 2, high_hz=512.5 * _BIN_HZ, bands=513, taper="hamming")
+PAPER_SEGMENT_GRID = Grid(0.02, FRAME_S, low_hz=-_BIN_HZ / 2, high_hz=512.5 * _BIN_HZ, bands=513, taper="hamming")
 LABELS_PER_SIDE = 2_000
 # The softmax depends on scale. This turns power per hertz back into the plain magnitudes of that FFT.
 _SQUARED_MAGNITUDE_PER_POWER = np.float32(np.sum(np.hamming(882) ** 2) * 44_100 / 2)
@@ -31,7 +31,7 @@ class PaperScorer:
     emphasis: Floats
 
     method: ClassVar = Method.PAPER
-    grid: ClassVar = PAPER_GRID
+    grid: ClassVar = PAPER_SEGMENT_GRID
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:

@@ -10,16 +10,16 @@ import soundfile
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.synthetic import backgrounds
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from birdseg_transforms.synthetic.chance import log_uniform
 
 RATE = 32_000
 SONGS = {
-    "two-note": [Note(0.22, (4_300, 4_200), 0.06), Note(0.28, (3_400, 3_350))],
-    "trill": [Note(0.06, (6_800, 4_600), 0.04)] * 5 + [Note(0.06, (6_800, 4_600))],
-    "warble": [Note(0.14, (2_200, 3_400), 0.03, 0.1), Note(0.3, (3_900, 2_600, 3_700, 2_300), overtone=0.1)],
+    "two-note": [Whistle(0.22, (4_300, 4_200), 0.06), Whistle(0.28, (3_400, 3_350))],
+    "trill": [Whistle(0.06, (6_800, 4_600), 0.04)] * 5 + [Whistle(0.06, (6_800, 4_600))],
+    "warble": [Whistle(0.14, (2_200, 3_400), 0.03, 0.1), Whistle(0.3, (3_900, 2_600, 3_700, 2_300), overtone=0.1)],
 }
-_STRANGER = {"stranger": [Note(0.1, (5_000, 7_000), 0.05), Note(0.25, (7_200, 5_600, 6_400))]}
+_STRANGER = {"stranger": [Whistle(0.1, (5_000, 7_000), 0.05), Whistle(0.25, (7_200, 5_600, 6_400))]}
 _RECORDING_S = 20
 _SONGS_BY_HOUR = {0: 0, 4: 3, 6: 9, 8: 6, 12: 2, 16: 2, 18: 5, 22: 0}
 _NOISE_LEVEL = 0.004
@@ -44,7 +44,7 @@ def demo_files() -> Iterator[tuple[str, bytes]]:
 
 def _songs(
     rng: np.random.Generator,
-    repertoire: Mapping[str, Sequence[Note]],
+    repertoire: Mapping[str, Sequence[Whistle]],
     names: Sequence[str],
     seconds: float,
     snr_db: tuple[float, float],

@@ -9,7 +9,7 @@ from birdseg_transforms.audio.sound import Floats
 
 
 @dataclass(frozen=True)
-class Note:
+class Whistle:
     """A whistle that glides through `contour_hz`, then `rest_s` of silence. `overtone` is each harmonic's decay."""
 
     duration_s: float
@@ -18,7 +18,7 @@ class Note:
     overtone: float = 0.0
 
 
-def sing(notes: Sequence[Note], sample_rate: int, *, tempo: float = 1.0, pitch: float = 1.0) -> Floats:
+def sing(notes: Sequence[Whistle], sample_rate: int, *, tempo: float = 1.0, pitch: float = 1.0) -> Floats:
     """(samples,) with a peak near 1."""
     parts = []
     for note in notes:

@@ -10,7 +10,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from birdseg_transforms.synthetic.chance import log_uniform, wander
 
 NoteList = Iterator[tuple[float, Floats]]
@@ -40,7 +40,7 @@ def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteLis
     """Owls, doves and cuckoos: a few low, pure notes, and a long rest."""
     pitch_hz, overtone = log_uniform(rng, 300, 1_100), log_uniform(rng, 0.003, 0.2)
     notes = [
-        Note(
+        Whistle(
             log_uniform(rng, 0.1, 0.6),
             tuple(pitch_hz * rng.lognormal(0, 0.08) * rng.lognormal([-0.06, 0, 0, -0.06], 0.04)),
             log_uniform(rng, 0.08, 0.4),
@@ -51,7 +51,7 @@ def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteLis
     start_s, rest_s = rng.uniform(0, 1.5), log_uniform(rng, 0.5, 3)
     while start_s < seconds:
         for note in notes:
-            sound = sing([Note(note.duration_s, note.contour_hz, 0, overtone)], sample_rate)
+            sound = sing([Whistle(note.duration_s, note.contour_hz, 0, overtone)], sample_rate)
             yield start_s, np.asarray(sound * np.hanning(len(sound)) ** 0.5 * rng.uniform(0.6, 1), np.float32)
             start_s += note.duration_s + note.rest_s
         start_s += rest_s * rng.lognormal(0, 0.15)
@@ -68,7 +68,7 @@ def trills(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteLi
             pitch_hz * rng.lognormal(0, 0.08) * rng.lognormal([-sweep, sweep * rng.uniform(-1, 1), sweep], 0.05)
         )
         duty = rng.uniform(0.35, 0.9)
-        notes.append(Note(duty * period_s / count, tuple(contour_hz), (1 - duty) * period_s / count, overtone))
+        notes.append(Whistle(duty * period_s / count, tuple(contour_hz), (1 - duty) * period_s / count, overtone))
     endless = rng.random() < 0.5
     start_s = 0 if endless else rng.uniform(0, 2)
     while start_s < seconds:
@@ -109,7 +109,7 @@ def single_notes(rng: np.random.Generator, seconds: float, sample_rate: int) -> 
     contour_hz = np.minimum(pitch_hz * rng.lognormal(0, glide, rng.integers(2, 5)), 0.45 * sample_rate)
     overtone = rng.choice([0, 0.05, 0.4])
     notes = [
-        sing([Note(duration_s, tuple(contour_hz), 0, overtone)], sample_rate, tempo=rng.lognormal(0, 0.1))
+        sing([Whistle(duration_s, tuple(contour_hz), 0, overtone)], sample_rate, tempo=rng.lognormal(0, 0.1))
         for _ in range(3)
     ]
     return _in_bouts(rng, notes, log_uniform(rng, 0.08, 2), seconds, sample_rate)

@@ -7,7 +7,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from birdseg_transforms.audio.sound import Floats
-from birdseg_transforms.synthetic.birds import Note, sing
+from birdseg_transforms.synthetic.birds import Whistle, sing
 from birdseg_transforms.synthetic.chance import log_uniform, wander
 
 _HIGHEST_HZ = 10_500
@@ -34,16 +34,18 @@ def improvise(rng: np.random.Generator, seconds: float, sample_rate: int) -> Ite
         start_s += log_uniform(rng, 0.3, 3)
 
 
-def _hoot(rng: np.random.Generator, pitch_hz: float) -> Note:
-    return Note(log_uniform(rng, 0.12, 0.9), tuple(_contour(rng, pitch_hz, rng.uniform(0.01, 0.1))), 0, _overtone(rng))
+def _hoot(rng: np.random.Generator, pitch_hz: float) -> Whistle:
+    return Whistle(
+        log_uniform(rng, 0.12, 0.9), tuple(_contour(rng, pitch_hz, rng.uniform(0.01, 0.1))), 0, _overtone(rng)
+    )
 
 
-def _whistle(rng: np.random.Generator, pitch_hz: float) -> Note:
+def _whistle(rng: np.random.Generator, pitch_hz: float) -> Whistle:
     duration_s, contour_hz = log_uniform(rng, 0.04, 0.9), _contour(rng, pitch_hz, rng.uniform(0.04, 0.4))
     if rng.random() < 0.25:
         turns = max(4, int(duration_s * log_uniform(rng, 40, 240)))
         contour_hz = _stretched(contour_hz, turns) * (1 + rng.uniform(0.02, 0.15) * (-1) ** np.arange(turns))
-    return Note(duration_s, tuple(np.minimum(contour_hz, _HIGHEST_HZ)), 0, _overtone(rng))
+    return Whistle(duration_s, tuple(np.minimum(contour_hz, _HIGHEST_HZ)), 0, _overtone(rng))
 
 
 def _stack(rng: np.random.Generator, formant_hz: float, sample_rate: int) -> Floats:
@@ -51,7 +53,7 @@ def _stack(rng: np.random.Generator, formant_hz: float, sample_rate: int) -> Flo
     duration_s = log_uniform(rng, 0.035, 0.25)
     contour_hz = _stretched(_contour(rng, log_uniform(rng, 600, 2_200), rng.uniform(0.03, 0.25)), 120)
     contour_hz *= 1 + log_uniform(rng, 0.002, 0.08) * wander(rng, len(contour_hz), duration_s * 500)
-    source = sing([Note(duration_s, tuple(contour_hz), overtone=0.9)], sample_rate)
+    source = sing([Whistle(duration_s, tuple(contour_hz), overtone=0.9)], sample_rate)
     octaves = np.log2((scipy.fft.rfftfreq(len(source), 1 / sample_rate) + 1) / (formant_hz * rng.uniform(0.8, 1.5)))
     shaped = scipy.fft.irfft(scipy.fft.rfft(source) / (1 + (octaves / rng.uniform(0.2, 0.7)) ** 2), len(source))
     return np.asarray(shaped / np.abs(shaped).max(), np.float32)

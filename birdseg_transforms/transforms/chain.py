@@ -23,12 +23,12 @@ from birdseg_transforms.indexing.batches import Batch, analyse_batch, make_batch
 from birdseg_transforms.indexing.executing import Executors, analyse_guarded, describe_on, execute
 from birdseg_transforms.indexing.finishing import finish_run, publish_early
 from birdseg_transforms.indexing.inputs import as_texts, input_urls
+from birdseg_transforms.indexing.inventory import Holding, entries_in, holdings
 from birdseg_transforms.indexing.models import Packed, describe
 from birdseg_transforms.indexing.opening import Job, Run, new_run_id, open_run
 from birdseg_transforms.indexing.pending import Pending, Share, Task
 from birdseg_transforms.indexing.pool import usable_cores
 from birdseg_transforms.indexing.settings import Settings
-from birdseg_transforms.indexing.survey import Holding, holdings, survey
 from birdseg_transforms.indexing.tally import Files, Tally
 from birdseg_transforms.storage import StoredFile, Url, canonical_uri
 from birdseg_transforms.storage.uris import access_url
@@ -121,7 +121,7 @@ class FindPending(beam.PTransform[Any, Any]):
         if not recordings.windowing.is_default():
             recordings |= beam.WindowInto(GlobalWindows())
         listed = recordings | beam.BatchElements(_LISTED_AT_ONCE, _LISTED_AT_ONCE) | "Listed" >> beam.FlatMap(_listed)
-        held = self._run | "ListLake" >> beam.FlatMap(_holdings) | Spread() | "Survey" >> beam.FlatMap(_surveyed, run)
+        held = self._run | "ListLake" >> beam.FlatMap(_holdings) | Spread() | "Held" >> beam.FlatMap(_held, run)
         left = (listed, held) | beam.Flatten() | "ByUri" >> beam.GroupByKey() | "Compare" >> beam.Map(_compared, run)
         sizes = AsIter(left | "Sizes" >> beam.MapTuple(lambda _, share: pending.unlisted_sizes(share)))
         return (
@@ -224,8 +224,8 @@ def _holdings(run: Run) -> Any:
     return enumerate(holdings(run))
 
 
-def _surveyed(holding: Holding, run: Run) -> Any:
-    return pending.entry_shares(*survey(holding, run))
+def _held(holding: Holding, run: Run) -> Any:
+    return pending.entry_shares(*entries_in(holding, run))
 
 
 def _compared(bucket: tuple[int, Iterable[Share]], run: Run) -> tuple[int, Share]:

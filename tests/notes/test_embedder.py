@@ -10,11 +10,11 @@ from birdseg_transforms.indexing.models import Packed, load_cached
 from birdseg_transforms.method import NOTE_THRESHOLD
 from birdseg_transforms.notes.embedding import EMBEDDING_LENGTH, pack_embeddings
 from birdseg_transforms.queries.notes import Notes, embeddings_of
-from birdseg_transforms.synthetic.birds import Note
+from birdseg_transforms.synthetic.birds import Whistle
 from tests.queries.soundscapes import RATE, scene
 
-RISE, FALL = [Note(0.2, (2_000, 2_600))], [Note(0.2, (2_600, 2_000))]
-HIGH = [Note(0.2, (8_000, 6_500, 7_500))]
+RISE, FALL = [Whistle(0.2, (2_000, 2_600))], [Whistle(0.2, (2_600, 2_000))]
+HIGH = [Whistle(0.2, (8_000, 6_500, 7_500))]
 
 
 def notes_in(samples, rate=RATE):
@@ -41,7 +41,7 @@ def test_two_birds_at_once_are_two_notes_that_sound_as_they_do_alone(delay_s):
 
 
 def test_harmonics_are_one_note():
-    (note,) = clear(notes_in(scene(1, [(2, [Note(0.2, (1_500, 1_800), overtone=0.6)])])))
+    (note,) = clear(notes_in(scene(1, [(2, [Whistle(0.2, (1_500, 1_800), overtone=0.6)])])))
     assert note.low_hz < 1_600 < 6_000 < note.high_hz
 
 

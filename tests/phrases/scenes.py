@@ -9,12 +9,12 @@ from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.method import Method
 from birdseg_transforms.phrases.training import train_templates
 from birdseg_transforms.review.metrics import mean_scores, phrase_curves
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 
 RATE = 32_000
 SONGS = {
-    "low": [Note(0.12, (1_800, 2_600), 0.04), Note(0.16, (2_500, 1_700, 2_200))],
-    "high": [Note(0.07, (8_200, 6_400), 0.03), Note(0.07, (8_200, 6_400), 0.03), Note(0.1, (6_500, 7_900))],
+    "low": [Whistle(0.12, (1_800, 2_600), 0.04), Whistle(0.16, (2_500, 1_700, 2_200))],
+    "high": [Whistle(0.07, (8_200, 6_400), 0.03), Whistle(0.07, (8_200, 6_400), 0.03), Whistle(0.1, (6_500, 7_900))],
 }
 
 

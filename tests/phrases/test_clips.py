@@ -9,7 +9,7 @@ from birdseg_transforms import BirdsegError, TemplateBank
 from birdseg_transforms.cli.main import app
 from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.phrases.training import train_templates
-from birdseg_transforms.synthetic.birds import Note
+from birdseg_transforms.synthetic.birds import Whistle
 from tests.phrases.scenes import RATE, SONGS, f1, in_turn, scene
 
 
@@ -43,7 +43,7 @@ def test_folders_of_clips_are_classes(tmp_path, ends_s, count):
 
 
 def test_a_whistle_that_fills_its_clip_is_not_taken_for_the_noise_floor(tmp_path):
-    songs = {"plain": [Note(0.6, (3_000, 3_020))]}
+    songs = {"plain": [Whistle(0.6, (3_000, 3_020))]}
     write_clip(tmp_path / "plain.wav", "plain", before_s=0, after_s=0, songs=songs)
     samples, labels = scene(in_turn(["plain"] * 3, 3), 11, songs=songs, seed=9)
     assert f1(train_templates(read_labelled([tmp_path / "plain.wav"])).bank.detect(samples, RATE), labels) == 1
@@ -85,7 +85,7 @@ def test_the_user_is_told_that_a_folder_was_taken_for_clips(tmp_path, caplog):
 
 
 def test_a_broad_call_that_fills_its_clip_is_found(tmp_path):
-    songs = {"quack": [Note(0.2, (700, 760, 680), overtone=0.95)]}
+    songs = {"quack": [Whistle(0.2, (700, 760, 680), overtone=0.95)]}
     write_clip(tmp_path / "quack.wav", "quack", before_s=0, after_s=0, songs=songs)
     samples, labels = scene(in_turn(["quack"] * 3, 3), 11, songs=songs, seed=9)
     assert f1(train_templates(read_labelled([tmp_path / "quack.wav"])).bank.detect(samples, RATE), labels) == 1

@@ -10,14 +10,14 @@ from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.phrases.snippets import Snippets, strokes_of
 from birdseg_transforms.phrases.spectra import Spectra, View
 from birdseg_transforms.phrases.training import train_templates
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from tests.phrases.scenes import RATE, SONGS, f1, in_turn, recording, scene, trained
 
 
 def random_song(seed, notes, low_hz=2_200, high_hz=6_000):
     rng = np.random.default_rng(seed)
     contours = rng.uniform(low_hz, high_hz, (notes, 1)) * rng.lognormal(0, 0.12, (notes, 3))
-    return [Note(rng.uniform(0.1, 0.25), tuple(hz), rng.uniform(0.04, 0.11)) for hz in contours]
+    return [Whistle(rng.uniform(0.1, 0.25), tuple(hz), rng.uniform(0.04, 0.11)) for hz in contours]
 
 
 @pytest.mark.parametrize("start_s", [3, SHARD_S - 16, SHARD_S - 13])
@@ -32,9 +32,9 @@ def test_a_song_of_nearly_30_s_is_found_once_and_whole(start_s):
 
 def test_one_example_tells_neighbours_apart_near_and_far():
     syllables = {
-        "a": [Note(0.05, (7_000, 3_500), 0.02), Note(0.06, (4_200, 5_200, 3_800), 0.09)],
-        "b": [Note(0.06, (4_200, 5_200, 3_800), 0.02), Note(0.05, (6_400, 3_900), 0.09)],
-        "c": [Note(0.05, (7_000, 3_500), 0.04), Note(0.05, (5_200, 3_600), 0.08)],
+        "a": [Whistle(0.05, (7_000, 3_500), 0.02), Whistle(0.06, (4_200, 5_200, 3_800), 0.09)],
+        "b": [Whistle(0.06, (4_200, 5_200, 3_800), 0.02), Whistle(0.05, (6_400, 3_900), 0.09)],
+        "c": [Whistle(0.05, (7_000, 3_500), 0.04), Whistle(0.05, (5_200, 3_600), 0.08)],
     }
     songs = {name: notes * 10 for name, notes in syllables.items()}
     bank = train_templates([recording(*scene(in_turn(songs, 5), 17, songs=songs))]).bank
@@ -46,7 +46,7 @@ def test_one_example_tells_neighbours_apart_near_and_far():
 @pytest.mark.parametrize("other_is_known", [False, True])
 @pytest.mark.parametrize("other_db", [-3, 0])
 def test_a_song_is_found_under_another_species_song_in_its_band(other_is_known, other_db):
-    songs = {"own": random_song(1, 7), "other": [Note(0.05, (6_200, 2_600), 0.05)] * 18}
+    songs = {"own": random_song(1, 7), "other": [Whistle(0.05, (6_200, 2_600), 0.05)] * 18}
     names = [*songs] if other_is_known else ["own"]
     bank = train_templates([recording(*scene(in_turn(names * 4, 4), 33, songs=songs))]).bank
     samples, labels = scene(in_turn(["own"] * 4, 4), 18, songs=songs, seed=1)

@@ -12,14 +12,14 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.phrases.bank import TemplateBank
 from birdseg_transforms.phrases.training import train_templates
 from birdseg_transforms.phrases.training.excerpts import choose_excerpts
-from birdseg_transforms.synthetic.birds import Note
+from birdseg_transforms.synthetic.birds import Whistle
 from tests.phrases.scenes import RATE, SONGS, f1, in_turn, recording, scene, trained
 
 KINDS = {
-    "30 ms": [Note(0.03, (6_000, 4_000))],
-    "5 s": [Note(0.3, (pitch, pitch * 1.2), 0.12) for pitch in [2_000, 3_500, 2_600, 4_400] * 3],
-    "dove": [Note(0.25, (480, 560), 0.1), Note(0.45, (570, 540, 470))],
-    "bittern": [Note(0.5, (140, 175, 150))],
+    "30 ms": [Whistle(0.03, (6_000, 4_000))],
+    "5 s": [Whistle(0.3, (pitch, pitch * 1.2), 0.12) for pitch in [2_000, 3_500, 2_600, 4_400] * 3],
+    "dove": [Whistle(0.25, (480, 560), 0.1), Whistle(0.45, (570, 540, 470))],
+    "bittern": [Whistle(0.5, (140, 175, 150))],
 }
 
 
@@ -35,7 +35,7 @@ def test_short_long_and_low_phrases(name):
 
 
 def test_a_marked_band_above_the_standard_grid():
-    songs = {"thin": [Note(0.1, (13_000, 15_000), 0.02), Note(0.1, (15_000, 12_500))]}
+    songs = {"thin": [Whistle(0.1, (13_000, 15_000), 0.02), Whistle(0.1, (15_000, 12_500))]}
     samples, labels = scene(in_turn(["thin"] * 6), 10, songs=songs, rate=48_000)
     marked = [replace(label, low_hz=12_000, high_hz=15_500) for label in labels[:4]]
     assert f1(train_templates([recording(samples, marked, 48_000)]).bank.detect(samples, 48_000), labels) == 1
@@ -64,7 +64,7 @@ def test_a_partly_labelled_recording_is_never_complete():
 
 
 def test_wrong_verdicts_silence_a_lookalike():
-    songs = SONGS | {"mimic": [SONGS["low"][0], Note(0.16, (2_500, 1_900, 1_800))]}
+    songs = SONGS | {"mimic": [SONGS["low"][0], Whistle(0.16, (2_500, 1_900, 1_800))]}
     samples, labels = scene(in_turn(["low", "mimic"] * 5), 17, songs=songs)
     examples, mimics = labels[::2], [replace(label, name="low", wrong=True) for label in labels[1::2]]
     repeated = [replace(label, start_s=label.start_s + 0.01) for label in examples]

@@ -7,7 +7,7 @@ from birdseg_transforms.audio.spectrogram import STANDARD_GRID
 from birdseg_transforms.phrases.features import Context
 from birdseg_transforms.phrases.spectra import Spectra, View, average_spans, running_totals
 from birdseg_transforms.phrases.template import Template
-from birdseg_transforms.phrases.texture import CHANNELS, ZONES, texture
+from birdseg_transforms.phrases.texture import TEXTURE_CHANNELS, TEXTURE_ZONES, texture
 from birdseg_transforms.phrases.training.fusion import Patch, fuse
 from birdseg_transforms.phrases.verifier import Verifier, scores_of
 from birdseg_transforms.phrases.warping import peaks
@@ -109,8 +109,10 @@ def test_texture_is_its_definition():
     steps = [(0, 2), (1, 2), (-1, 2), (2, 1), (-2, 1), (3, 0)]
     strokes = np.array([np.min([at(0, 0), at(up, on), at(-up, -on)], axis=0) for up, on in steps])
     channels = np.array([at(0, 0), *6 * np.maximum(0, strokes - strokes.mean(axis=0))])
-    shares = np.maximum(0, 1 - abs((np.arange(64) + 0.5) * (ZONES - 1) / 64 - np.arange(ZONES)[:, np.newaxis]))
-    expected = np.einsum("zb,cbt->zct", shares, channels).reshape(ZONES * CHANNELS, 30)
+    shares = np.maximum(
+        0, 1 - abs((np.arange(64) + 0.5) * (TEXTURE_ZONES - 1) / 64 - np.arange(TEXTURE_ZONES)[:, np.newaxis])
+    )
+    expected = np.einsum("zb,cbt->zct", shares, channels).reshape(TEXTURE_ZONES * TEXTURE_CHANNELS, 30)
     assert texture(levels) == pytest.approx(expected, abs=1e-4)
 
 
@@ -122,7 +124,10 @@ def test_context_features_are_their_definition():
         values = average_spans(totals, np.array(stretches)).ravel() ** power
         return length * values / np.sqrt(values @ values + 0.004 * (len(values) + 1))
 
-    bands, textures = spectra.totals(2, halved=True)[:, 5:15], spectra.texture_totals[:, CHANNELS : 3 * CHANNELS]
+    bands, textures = (
+        spectra.totals(2, halved=True)[:, 5:15],
+        spectra.texture_totals[:, TEXTURE_CHANNELS : 3 * TEXTURE_CHANNELS],
+    )
     cells_and_flanks = [(start, start + 2) for start in (200, 202, 204, 206, 196, 198, 208, 210)]
     sides = [(190, 200), (208, 218), (180, 190), (218, 228), (156, 180), (228, 252)]
     expected = [

@@ -5,17 +5,17 @@ import io
 import numpy as np
 import soundfile
 
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 
 RATE = 24_000
-_UP, _DOWN = Note(0.12, (3_000, 4_500), 0.05), Note(0.12, (6_000, 4_800), 0.05)
-_FLAT = Note(0.12, (3_600, 3_650), 0.05)
+_UP, _DOWN = Whistle(0.12, (3_000, 4_500), 0.05), Whistle(0.12, (6_000, 4_800), 0.05)
+_FLAT = Whistle(0.12, (3_600, 3_650), 0.05)
 # The first two have the same notes, in another order.
 SOUNDS = {
     "upward": [_UP, _UP, _FLAT, _DOWN, _DOWN],
     "downward": [_DOWN, _UP, _DOWN, _FLAT, _UP],
-    "peep": [Note(0.2, (7_000, 8_500, 7_200))],
-    "hoot": [Note(0.35, (1_300, 1_700, 1_400), overtone=0.2)],
+    "peep": [Whistle(0.2, (7_000, 8_500, 7_200))],
+    "hoot": [Whistle(0.35, (1_300, 1_700, 1_400), overtone=0.2)],
 }
 
 

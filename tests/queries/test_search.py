@@ -16,7 +16,7 @@ from birdseg_transforms.labels import read_labelled
 from birdseg_transforms.lake import Lake, outline, publisher, rows
 from birdseg_transforms.lake.removal import remove_model
 from birdseg_transforms.model_file import ModelFile
-from birdseg_transforms.synthetic.birds import Note, sing
+from birdseg_transforms.synthetic.birds import Whistle, sing
 from tests.archives import index, write_files
 from tests.cli.test_index import birdseg
 from tests.queries.soundscapes import RATE, SOUNDS, scene, true_labels, wav
@@ -165,7 +165,7 @@ def test_the_command_writes_a_label_file_and_never_over_another(season, tmp_path
     [
         (np.zeros(3 * 48_000), Label(1, 2, "a"), "is silent"),
         (scene(1, [], rate=48_000), Label(1, 2, "a"), "nothing stands out"),
-        (scene(1, [(1, [Note(1, (15_000, 17_000))])], rate=48_000), Label(1, 2, "a"), "outside 200 to 11,000 Hz"),
+        (scene(1, [(1, [Whistle(1, (15_000, 17_000))])], rate=48_000), Label(1, 2, "a"), "outside 200 to 11,000 Hz"),
         (scene(1, [], rate=48_000), Label(1, 2, "a", 12_000, 15_000), "outside 200 to 11,000 Hz"),
         (scene(1, [], rate=48_000), Label(1, 2, "a", 40, 150), "outside 200 to 11,000 Hz"),
         (np.sin(np.arange(144_000) / 100), Label(1, 2, "a"), "outside 200 to 11,000 Hz"),

@@ -6,10 +6,10 @@ from birdseg_transforms.audio.labelled import Label, LabelledRecording
 from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.review.metrics import frame_curve
 from birdseg_transforms.synthetic.backgrounds import hiss
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 
 RATE = 32_000
-WARBLE = [Note(0.4, (3_000, 4_600, 3_400, 4_200))]
+WARBLE = [Whistle(0.4, (3_000, 4_600, 3_400, 4_200))]
 
 
 def recording(starts_s, seconds, *, notes=WARBLE, gain=4, background=hiss, seed=0):

@@ -12,7 +12,7 @@ from birdseg_transforms import BirdsegError, Dictionary
 from birdseg_transforms.method import Method
 from birdseg_transforms.model_file import ModelFile
 from birdseg_transforms.synthetic import backgrounds
-from birdseg_transforms.synthetic.birds import Note
+from birdseg_transforms.synthetic.birds import Whistle
 from tests.segmentation.songs import RATE, f1, recording, share_marked
 
 STARTS_S = [1, 3.2, 4.5, 7.1, 9.4]
@@ -42,12 +42,14 @@ def test_the_papers_method_finds_close_birds_but_cannot_stay_quiet():
 
 
 def test_a_hoot_below_1_khz_is_found(default):
-    samples, labels = recording(STARTS_S, 12, notes=[Note(0.5, (560, 620, 540))])
+    samples, labels = recording(STARTS_S, 12, notes=[Whistle(0.5, (560, 620, 540))])
     assert f1(default.segment(samples, RATE), labels, 12) > 0.8
 
 
 def test_two_birds_at_once_in_different_bands_are_both_inside_the_segments_band(default):
-    low, high = (recording([2], 6, notes=[Note(0.5, hz)])[0] for hz in [(2_000, 2_500, 2_100), (7_000, 6_000, 6_800)])
+    low, high = (
+        recording([2], 6, notes=[Whistle(0.5, hz)])[0] for hz in [(2_000, 2_500, 2_100), (7_000, 6_000, 6_800)]
+    )
     (segment,) = default.segment(low + high, RATE)
     assert segment.low_hz < 2_400
     assert segment.high_hz > 6_200

@@ -10,15 +10,15 @@ import soxr
 from birdseg_transforms import Dictionary
 from birdseg_transforms.audio.labelled import Label
 from birdseg_transforms.synthetic import animals, backgrounds, calls
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from tests.segmentation.songs import RATE, f1, recording, share_heard, share_marked
 
 VOICES = {
-    "warble": [Note(0.3, (3_000, 4_600, 3_400, 4_200))],
-    "slur": [Note(0.12, (6_500, 3_500))],
-    "whistle": [Note(0.35, (2_400, 2_700, 2_300), overtone=0.1)],
-    "chip": [Note(0.04, (8_000, 6_000, 7_000))],
-    "hoot": [Note(0.3, (560, 620, 540))],
+    "warble": [Whistle(0.3, (3_000, 4_600, 3_400, 4_200))],
+    "slur": [Whistle(0.12, (6_500, 3_500))],
+    "whistle": [Whistle(0.35, (2_400, 2_700, 2_300), overtone=0.1)],
+    "chip": [Whistle(0.04, (8_000, 6_000, 7_000))],
+    "hoot": [Whistle(0.3, (560, 620, 540))],
 }
 
 
@@ -41,7 +41,9 @@ def song_of_46_notes():
     rng, notes, start_s = np.random.default_rng(3), [], 0.5
     for _ in range(46):
         contour_hz = rng.uniform(2_200, 6_500) * rng.lognormal(0, 0.15, 3)
-        notes.append((start_s, sing([Note(rng.uniform(0.08, 0.25), tuple(contour_hz))], RATE) * rng.uniform(0.1, 0.3)))
+        notes.append(
+            (start_s, sing([Whistle(rng.uniform(0.08, 0.25), tuple(contour_hz))], RATE) * rng.uniform(0.1, 0.3))
+        )
         start_s += len(notes[-1][1]) / RATE + rng.uniform(0.12, 0.5)
     labels = [Label(at, at + len(note) / RATE) for at, note in notes]
     return mix(np.zeros(round((start_s + 1) * RATE), np.float32), notes, RATE), labels
@@ -62,9 +64,9 @@ def test_a_cleaned_recording_gives_the_notes_of_the_original(cleaning):
 @pytest.mark.parametrize(
     "unit",
     [
-        [Note(0.05, (6_000, 3_500), 0.03)],
-        [Note(0.015, (6_800, 5_000), 0.004), Note(0.012, (4_800, 6_200), 0.008)],
-        [Note(0.02, (1_900, 1_300), 0.012, overtone=0.3)],
+        [Whistle(0.05, (6_000, 3_500), 0.03)],
+        [Whistle(0.015, (6_800, 5_000), 0.004), Whistle(0.012, (4_800, 6_200), 0.008)],
+        [Whistle(0.02, (1_900, 1_300), 0.012, overtone=0.3)],
     ],
     ids=["trill", "reel", "churr"],
 )

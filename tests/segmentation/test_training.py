@@ -15,13 +15,13 @@ from birdseg_transforms.method import Method
 from birdseg_transforms.segmentation.training.clips import MAX_CLIPS, bird_clips
 from birdseg_transforms.segmentation.training.train import train_dictionary
 from birdseg_transforms.synthetic import backgrounds
-from birdseg_transforms.synthetic.birds import Note
+from birdseg_transforms.synthetic.birds import Whistle
 from tests.segmentation.songs import RATE, f1, labelled, recording, share_heard, share_marked
 from tests.segmentation.test_hearing import VOICES
 
 # A low call with many harmonics, which the built-in dictionary takes for a voice.
-BELLOW = [Note(0.6, (290, 330, 310), overtone=0.85)]
-PEEP = [Note(0.14, (2_700, 2_950, 3_000), overtone=0.05)]
+BELLOW = [Whistle(0.6, (290, 330, 310), overtone=0.85)]
+PEEP = [Whistle(0.14, (2_700, 2_950, 3_000), overtone=0.05)]
 
 
 def test_one_partly_labelled_recording_teaches_a_new_call_and_rain_stays_unmarked(tmp_path):

@@ -223,7 +223,7 @@ def test_kills_one_after_another(tmp_path, templates, processes):
 @pytest.mark.parametrize("kind", RUNS)
 def test_every_step_may_be_repeated(request, kind, monkeypatch):
     scenario = Scenario(request, kind, "local", 1)
-    for name in ("open_run", "survey", "analyse_batch", "finish_run"):
+    for name in ("open_run", "entries_in", "analyse_batch", "finish_run"):
         monkeypatch.setattr(chain, name, lambda *given, real=getattr(chain, name): [real(*given), real(*given)][1])  # noqa: B008
     scenario.assert_recovers(scenario.new_lake())
 

@@ -12,7 +12,7 @@ from birdseg_transforms.phrases.features import Context
 from birdseg_transforms.phrases.matcher import BAND_TAIL, Matcher, boundary_errors, outer_frames
 from birdseg_transforms.phrases.spectra import View
 from birdseg_transforms.phrases.template import Template
-from birdseg_transforms.phrases.texture import ZONES
+from birdseg_transforms.phrases.texture import TEXTURE_ZONES
 from birdseg_transforms.phrases.training.dataset import Annotation, Dataset
 from birdseg_transforms.phrases.training.fusion import Patch, fuse
 from birdseg_transforms.phrases.training.negatives import steady_noise
@@ -58,7 +58,9 @@ def fit_matcher(name: str, dataset: Dataset, recipe: Recipe) -> Matcher:
     if recipe.context:
         # Bands above the examples' Nyquist frequency would be empty in training and full in use.
         bands = max(0, low - _CONTEXT_BANDS), max(last + 1, min(dataset.heard_bands, last + 1 + _CONTEXT_BANDS))
-        first_zone, end_zone = np.linspace(0, grid.bands, ZONES).searchsorted([bands[0] - 3, bands[1] + 3]).tolist()
+        first_zone, end_zone = (
+            np.linspace(0, grid.bands, TEXTURE_ZONES).searchsorted([bands[0] - 3, bands[1] + 3]).tolist()
+        )
         context = Context(
             cells=int(np.clip(round(length_s / view.hop_s / 2), 4, 32)),
             bands=bands,

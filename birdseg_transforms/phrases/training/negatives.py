@@ -12,7 +12,7 @@ from birdseg_transforms.audio.spectrogram import Grid, band_power
 from birdseg_transforms.phrases.spectra import Spectra
 from birdseg_transforms.phrases.training.dataset import LabelledSpectrogram
 from birdseg_transforms.synthetic import backgrounds
-from birdseg_transforms.synthetic.birds import Note, mix, sing
+from birdseg_transforms.synthetic.birds import Whistle, mix, sing
 from birdseg_transforms.synthetic.chance import wander
 from birdseg_transforms.synthetic.improvisation import improvise
 
@@ -60,12 +60,14 @@ def synthetic_birds(grid: Grid) -> list[LabelledSpectrogram]:
     """Random whistles at all pitches, and invented species. They stand in for the birds that the labels do not show."""
     rng, sample_rate, clips = np.random.default_rng(1), _sample_rate(grid), []
     for _ in range(40):
-        notes: list[Note] = []
+        notes: list[Whistle] = []
         while sum(note.duration_s + note.rest_s for note in notes) < _CLIP_S:
             pitch_hz = rng.uniform(grid.edges_hz[2], grid.edges_hz[-8])
             contour_hz = pitch_hz * rng.lognormal(0, rng.uniform(0.02, 0.3), rng.integers(2, 6))
             duration_s = 0.02 * 20 ** rng.random()
-            note = Note(duration_s, tuple(contour_hz), duration_s * rng.uniform(0.1, 1.5), rng.choice([0, 0, 0.3, 0.8]))
+            note = Whistle(
+                duration_s, tuple(contour_hz), duration_s * rng.uniform(0.1, 1.5), rng.choice([0, 0, 0.3, 0.8])
+            )
             notes += [note] * rng.choice([1, 1, 2, 4])
         song = sing(notes, sample_rate)
         hiss = rng.standard_normal(len(song), np.float32) * np.float32(10 ** rng.uniform(-1.5, 0.3))

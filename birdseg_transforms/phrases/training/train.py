@@ -19,7 +19,7 @@ from birdseg_transforms.phrases.bank import TemplateBank
 from birdseg_transforms.phrases.matcher import Matcher
 from birdseg_transforms.phrases.model import PhraseClass, PhraseModel
 from birdseg_transforms.phrases.overlaps import SHARED_BAND
-from birdseg_transforms.phrases.spectra import HIGH_GRID, LOW_GRID, PAPER_GRID
+from birdseg_transforms.phrases.spectra import HIGH_GRID, LOW_GRID, PAPER_PHRASE_GRID
 from birdseg_transforms.phrases.training.assessment import (
     Assessment,
     assess,
@@ -162,7 +162,7 @@ class _Trainer:
     def matcher_of(self, name: str) -> Matcher:
         """Fit a class's matcher. The standard grid is preferred, since indexing computes that spectrogram anyway."""
         if not self._recipe.contrast:
-            return fit_matcher(name, self._real_dataset(PAPER_GRID), self._recipe)
+            return fit_matcher(name, self._real_dataset(PAPER_PHRASE_GRID), self._recipe)
         labels = [label for excerpt in self._excerpts for label in excerpt.examples if label.name == name]
         bands_hz = [(label.low_hz or 0, label.high_hz) for label in labels if label.high_hz]
         lowest_hz, highest_hz = np.median(bands_hz, axis=0) if bands_hz else (0, STANDARD_GRID.high_hz)

@@ -36,7 +36,7 @@ _COLUMNS = ("file", "start_s", "end_s", "low_hz", "high_hz")
 
 
 @dataclass(frozen=True)
-class Section:
+class TypeSection:
     """`cards` show some of a type's `members`."""
 
     label: str
@@ -89,7 +89,7 @@ def write_naming_page(
         notes=notes,
         title=", ".join(storage.file_name(file.uri) for file in files[:3]),
         sections=[
-            Section(label, members[label], [next(unplaced) for _ in own])
+            TypeSection(label, members[label], [next(unplaced) for _ in own])
             for label, own in zip(types, shown, strict=True)
         ],
         omitted_types=len(wanted) - len(types),

@@ -37,7 +37,7 @@ _VERDICT_COLUMNS = ("file", "start_s", "end_s", "label", "low_hz", "high_hz", "s
 
 
 @dataclass(frozen=True)
-class Section:
+class ClassSection:
     """One class, or the segments. `groups` pair each group of hits with its cards."""
 
     table: Table
@@ -145,7 +145,7 @@ def write_report(
 
 def _sections(
     lake: Lake, found: Survey, offer: _Offer, review: Review, thresholds: Mapping[Table, float]
-) -> list[Section]:
+) -> list[ClassSection]:
     templates, hits = _templates(lake), []
     heads = [(table, number, found.classes[table].labels[number].as_py()) for table, number in offer.groups]
     for table, number, label in heads:
@@ -162,7 +162,7 @@ def _sections(
         template = template_picture(templates[label], list(beside)) if table is Table.PHRASES else None
         counts = int(own.found[number]), int(own.right[number]), int(own.wrong[number]), own.histograms[number].tolist()
         sections.append(
-            Section(table, label, *counts, thresholds[table], indexed_threshold(lake, table), template, groups)
+            ClassSection(table, label, *counts, thresholds[table], indexed_threshold(lake, table), template, groups)
         )
     return sections
 

@@ -11,7 +11,7 @@ from birdseg_transforms.audio.sound import Floats
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.segmentation.contrast import contrast_of
 from birdseg_transforms.segmentation.network import VECTOR_LENGTH, ZONES
-from birdseg_transforms.segmentation.training.network import CHANNELS, Network
+from birdseg_transforms.segmentation.training.network import CHANNELS, TorchNetwork
 from birdseg_transforms.segmentation.training.scenes import Scene, SceneMaker
 
 _BATCH_SCENES = 16
@@ -30,7 +30,7 @@ class Learner(nn.Module):
 
     def __init__(self, atoms: Floats, classes: int) -> None:
         super().__init__()
-        self.network = Network(atoms)
+        self.network = TorchNetwork(atoms)
         self.projection = nn.Linear(CHANNELS * ZONES, VECTOR_LENGTH, bias=False)
         self.directions = nn.Parameter(0.02 * torch.randn(classes, VECTOR_LENGTH))
 

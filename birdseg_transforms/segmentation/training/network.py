@@ -20,7 +20,7 @@ _CONTEXT_CHANNELS = 80
 _EDGE_CHANNELS = 16
 
 
-class Network(nn.Module):
+class TorchNetwork(nn.Module):
     """Directional embeddings, read by layers that keep frequency, then over seconds, then at 10 ms for the edges."""
 
     atoms: Tensor

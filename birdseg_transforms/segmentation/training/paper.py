@@ -10,14 +10,14 @@ from birdseg_transforms.audio.spectrogram import band_power
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.segmentation.embedding import super_frames
 from birdseg_transforms.segmentation.mixture import fit_mixture
-from birdseg_transforms.segmentation.paper import PAPER_GRID, PaperScorer, magnitudes
+from birdseg_transforms.segmentation.paper import PAPER_SEGMENT_GRID, PaperScorer, magnitudes
 from birdseg_transforms.segmentation.segments import FRAME_S
 from birdseg_transforms.segmentation.training.clips import TrainingClip
 
 _MAX_SUPER_FRAMES, _ENOUGH_FRAMES = 20_000, 100
 _CLEAR_RATIO = 4
 # The authors' own code takes power for each decade, not for each hertz.
-_EMPHASIS = np.sqrt(np.maximum(PAPER_GRID.centres_hz, 0) / 4_000).astype(np.float32)[:, np.newaxis]
+_EMPHASIS = np.sqrt(np.maximum(PAPER_SEGMENT_GRID.centres_hz, 0) / 4_000).astype(np.float32)[:, np.newaxis]
 
 
 def train_paper(birds: Sequence[TrainingClip], *, atoms: int = 10, frames: int = 5) -> PaperScorer:
@@ -32,11 +32,11 @@ def train_paper(birds: Sequence[TrainingClip], *, atoms: int = 10, frames: int =
     chosen = clear if sum(map(len, clear)) >= _ENOUGH_FRAMES else [np.flatnonzero(clip.bird) for clip in birds]
     step = 1 + sum(map(len, chosen)) // _MAX_SUPER_FRAMES
     points = [
-        super_frames(_spectrogram(clip), PAPER_GRID.bands, frames)[0].take(own[::step], axis=0, mode="clip")
+        super_frames(_spectrogram(clip), PAPER_SEGMENT_GRID.bands, frames)[0].take(own[::step], axis=0, mode="clip")
         for clip, own in zip(birds, chosen, strict=True)
     ]
-    mixture = fit_mixture(np.concatenate(points).reshape(-1, PAPER_GRID.bands * frames), components)
-    return PaperScorer(mixture.most_concentrated(atoms).reshape(atoms, PAPER_GRID.bands, frames), _EMPHASIS)
+    mixture = fit_mixture(np.concatenate(points).reshape(-1, PAPER_SEGMENT_GRID.bands * frames), components)
+    return PaperScorer(mixture.most_concentrated(atoms).reshape(atoms, PAPER_SEGMENT_GRID.bands, frames), _EMPHASIS)
 
 
 def _clear_frames(clip: TrainingClip) -> NDArray[np.intp]:
@@ -46,4 +46,4 @@ def _clear_frames(clip: TrainingClip) -> NDArray[np.intp]:
 
 
 def _spectrogram(clip: TrainingClip) -> Floats:
-    return _EMPHASIS * magnitudes(band_power(Sound.of(clip.samples, clip.sample_rate), PAPER_GRID))
+    return _EMPHASIS * magnitudes(band_power(Sound.of(clip.samples, clip.sample_rate), PAPER_SEGMENT_GRID))
