@@ -88,7 +88,7 @@ def year(folder: Path) -> Iterator[list[object]]:
 
 def _started(folder: Path) -> tuple[Path, Path]:
     archive, lake = Archive(1, 5).write(Path(tempfile.mkdtemp(dir=folder))), Path(tempfile.mkdtemp(dir=folder))
-    process_cost([BIRDSEG, "index", archive, "--output", lake, "--timezone", "UTC"], cores=2)
+    process_cost([BIRDSEG, "index", archive, "--output", lake, "--timezone", "UTC", "--no-notes"], cores=2)
     return archive, lake
 
 
