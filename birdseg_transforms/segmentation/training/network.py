@@ -4,7 +4,9 @@ import io
 import warnings
 
 import numpy as np
+import onnx
 import torch
+from onnx.reference import ReferenceEvaluator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -32,7 +34,7 @@ class TorchNetwork(nn.Module):
         self.levels = _Convolution(LEVELS, CHANNELS, (6, 1), stride=(4, 1), padding=(1, 0))
         self.zones = _Convolution(CHANNELS, CHANNELS, (3, 3), stride=(2, 1), padding=(1, 1))
         self.notes = nn.Sequential(*(_Residual(CHANNELS, dilation) for dilation in (2, 4)))
-        self.salience = nn.Conv2d(CHANNELS, 1, 1)
+        self.salience = _Readout(CHANNELS)
         self.context = nn.Sequential(
             _Convolution(CHANNELS, _CONTEXT_CHANNELS, (ZONES, 2), stride=(1, 2)),
             nn.ReLU(),
@@ -40,11 +42,11 @@ class TorchNetwork(nn.Module):
             *(_Residual(_CONTEXT_CHANNELS, dilation) for dilation in (1, 2, 4, 8, 16)),
             nn.Conv2d(_CONTEXT_CHANNELS, CHANNELS * ZONES, 1),
         )
-        self.zone_odds = nn.Conv2d(CHANNELS, 1, 1)
+        self.zone_odds = _Readout(CHANNELS)
         self.summary = nn.Conv2d(CHANNELS, _EDGE_CHANNELS, (ZONES, 1))
         self.strengths = _Convolution(2 * ZONES, _EDGE_CHANNELS, (1, 3), padding=(0, 1))
         self.edges = nn.Sequential(
-            nn.ReLU(), *(_Residual(_EDGE_CHANNELS, dilation) for dilation in (1, 3)), nn.Conv2d(_EDGE_CHANNELS, 1, 1)
+            nn.ReLU(), *(_Residual(_EDGE_CHANNELS, dilation) for dilation in (1, 3)), _Readout(_EDGE_CHANNELS)
         )
 
     def forward(self, contrast: Tensor, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,18 +54,17 @@ class TorchNetwork(nn.Module):
         padding = [(size - 2) // 2 for size in self.atoms.shape[2:]]
         embedding = functional.conv2d(contrast, self.atoms, stride=2, padding=padding).relu()
         notes = self.notes(self.zones((self.shapes(embedding) + self.levels(levels)).relu()).relu())
-        context = _repeated(self.context(notes).reshape(notes.shape[0], CHANNELS, ZONES, -1), 2)
+        context = _repeated(self.context(notes).reshape(len(notes), CHANNELS, ZONES, -1), 2)
         informed = (notes + context).relu()
         zone_odds = self.zone_odds(informed)
 
-        strengths = functional.max_pool2d(contrast, (STANDARD_GRID.bands // ZONES, 1))
+        strengths = contrast.reshape(len(contrast), 1, ZONES, STANDARD_GRID.bands // ZONES, -1).amax(dim=3)
         strengths = torch.cat([strengths, strengths * _repeated(zone_odds.sigmoid(), FRAMES_PER_STEP)], dim=2)
         edges = self.strengths(strengths.transpose(1, 2)) + _repeated(self.summary(informed), FRAMES_PER_STEP)
-        return self.edges(edges).flatten(1), zone_odds.squeeze(1), notes * self.salience(notes).sigmoid()
+        return self.edges(edges).flatten(1), zone_odds[:, 0], notes * self.salience(notes).sigmoid()
 
     def to_onnx(self) -> bytes:
-        file, bands = io.BytesIO(), STANDARD_GRID.bands
-        example = torch.zeros(1, 1, bands, 16 * FRAMES_PER_STEP), torch.zeros(1, LEVELS, bands, 16)
+        file, example = io.BytesIO(), tuple(map(torch.from_numpy, _example(16)))
         time_axes = dict(zip([*INPUTS, *OUTPUTS], [3, 3, 1, 2, 3], strict=True))
         # The newer exporter stores the paths of the source files in the model.
         with warnings.catch_warnings(action="ignore"):
@@ -77,7 +78,29 @@ class TorchNetwork(nn.Module):
                 opset_version=17,
                 dynamo=False,
             )
-        return file.getvalue()
+        return _with_named_axes(file.getvalue())
+
+
+def _with_named_axes(graph: bytes) -> bytes:
+    """onnxruntime fuses a sum into a convolution only if it is told that both terms have one length."""
+    model = onnx.load_from_string(graph)
+    short, long = (_inner_shapes(model, steps) for steps in (2, 4))
+    for name, shape in short.items():
+        axes = [size if size == other else f"{size} per 2 steps" for size, other in zip(shape, long[name], strict=True)]
+        model.graph.value_info.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, axes))
+    return bytes(model.SerializeToString())
+
+
+def _inner_shapes(model: onnx.ModelProto, steps: int) -> dict[str, tuple[int, ...]]:
+    """Of the terms of every sum."""
+    terms = [name for node in model.graph.node if node.op_type == "Add" for name in node.input]
+    results = ReferenceEvaluator(model).run(None, dict(zip(INPUTS, _example(steps), strict=True)), intermediate=True)
+    return {name: results[name].shape for name in terms if results[name].ndim == 4}
+
+
+def _example(steps: int) -> tuple[Floats, Floats]:
+    shapes = (1, 1, STANDARD_GRID.bands, steps * FRAMES_PER_STEP), (1, LEVELS, STANDARD_GRID.bands, steps)
+    return np.zeros(shapes[0], np.float32), np.zeros(shapes[1], np.float32)
 
 
 class _Residual(nn.Module):
@@ -87,6 +110,18 @@ class _Residual(nn.Module):
 
     def forward(self, state: Tensor) -> Tensor:
         return functional.relu(state + self.layer(state))
+
+
+class _Readout(nn.Conv2d):
+    """A weighted sum of the channels. As a convolution, onnxruntime would compute 16 such sums and keep one."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, 1, 1)
+
+    def forward(self, state: Tensor) -> Tensor:
+        scenes, channels, rows = map(int, state.shape[:3])
+        sums = self.weight.flatten(1) @ state.reshape(scenes, channels, -1) + self.bias
+        return sums.reshape(scenes, 1, rows, -1)
 
 
 class _Convolution(nn.Module):
