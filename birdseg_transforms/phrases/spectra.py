@@ -44,6 +44,10 @@ class Spectra:
         self._levels: dict[int, Floats] = {}
         self._totals: dict[tuple[int, bool], RunningTotals] = {}
 
+    def fresh(self) -> "Spectra":
+        """The same power, without the forms made so far. Those of minutes of sound are too large to keep."""
+        return Spectra(self.power, contrast=self._contrast)
+
     def pooled(self, pool: int) -> Floats:
         if pool not in self._pooled:
             self._pooled[pool] = _pooled_by(self.power, pool)
@@ -62,12 +66,6 @@ class Spectra:
             levels = self.levels(pool)
             self._totals[pool, halved] = running_totals(_halved(levels) if halved else levels)
         return self._totals[pool, halved]
-
-    def forget_all_but(self, pool: int) -> None:
-        """Free what was made for other views. Training holds minutes of sound, and takes one class at a time."""
-        self._pooled = {1: self.power}
-        self._levels = {key: levels for key, levels in self._levels.items() if key == pool}
-        self._totals = {key: totals for key, totals in self._totals.items() if key[0] == pool}
 
     @cached_property
     def texture_totals(self) -> RunningTotals:

@@ -63,9 +63,7 @@ def label_candidates(
     """
     origins = [annotation.origin for annotation in datasets[0].examples(name) if annotation.origin]
     numbers = {origin: number for number, origin in enumerate(origins)}
-    for dataset in datasets:
-        dataset.spectra.forget_all_but(matcher.view.pool)
-    found = [matcher.candidates(dataset.spectra) for dataset in datasets]
+    found = [matcher.candidates(dataset.spectra.fresh()) for dataset in datasets]
     per_dataset = [
         _targets_of(name, one, dataset, rivals, numbers) for one, dataset in zip(found, datasets, strict=True)
     ]

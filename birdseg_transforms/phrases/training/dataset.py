@@ -1,9 +1,9 @@
 """The spectrograms that training works on, with their labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from birdseg_transforms.audio.spectrogram import Grid
 from birdseg_transforms.phrases.spectra import Spectra
 
 _GAP_S = 0.2
+_PORTION_S = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,3 +114,12 @@ class Dataset:
         annotations = [annotation.moved(-start_s) for annotation in [example, *others]]
         power = self.spectra.power[:, first : self.grid.frames_in(end_s)]
         return LabelledSpectrogram(power, annotations, bool(self._complete[clip]), self._floors[clip])
+
+
+def portioned(clips: Sequence[LabelledSpectrogram], grid: Grid) -> list[Dataset]:
+    """As several datasets, because matching one takes several times its own memory."""
+    portions = np.cumsum([clip.power.shape[1] for clip in clips]) // grid.frames_in(_PORTION_S)
+    return [
+        Dataset((clip for clip, _ in own), grid, contrast=True)
+        for _, own in groupby(zip(clips, portions, strict=True), lambda pair: pair[1])
+    ]

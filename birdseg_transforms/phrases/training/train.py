@@ -34,7 +34,7 @@ from birdseg_transforms.phrases.training.augment import (
     pitch_shifted_negatives,
 )
 from birdseg_transforms.phrases.training.candidates import label_candidates
-from birdseg_transforms.phrases.training.dataset import Dataset, ExampleOrigin, LabelledSpectrogram
+from birdseg_transforms.phrases.training.dataset import Dataset, ExampleOrigin, LabelledSpectrogram, portioned
 from birdseg_transforms.phrases.training.excerpts import (
     TILES_BUDGET_S,
     Excerpt,
@@ -157,7 +157,7 @@ class _Trainer:
         self._complete = complete
         self._rng = np.random.default_rng(0)
         self._real: dict[Grid, Dataset] = {}
-        self._negatives: dict[Grid, Dataset] = {}
+        self._negatives: dict[Grid, list[Dataset]] = {}
 
     def matcher_of(self, name: str) -> Matcher:
         """Fit a class's matcher. The standard grid is preferred, since indexing computes that spectrogram anyway."""
@@ -224,7 +224,7 @@ class _Trainer:
         copies = augment_examples(real, name, count, self._rng, overlays=overlays)
         copies += pitch_shifted_negatives(real, name, count // _COPIES_PER_SHIFTED_NEGATIVE, self._rng)
         copies += augment_rejections(real, name, count, self._rng)
-        return [self._shared_negatives(real), Dataset(copies, real.grid, contrast=True)]
+        return [*self._shared_negatives(real), *portioned(copies, real.grid)]
 
     def _real_dataset(self, grid: Grid) -> Dataset:
         if grid not in self._real:
@@ -236,7 +236,7 @@ class _Trainer:
         clip = excerpt.read(grid, contrast=self._recipe.contrast, complete=self._complete)
         return in_surroundings(clip, grid) if excerpt.recording.is_clip and self._recipe.contrast else clip
 
-    def _shared_negatives(self, real: Dataset) -> Dataset:
+    def _shared_negatives(self, real: Dataset) -> list[Dataset]:
         """Noises, synthetic birds, and augmented copies of every class.
 
         Without the other classes' copies, the verifier could learn that added noise is a sign of its own class.
@@ -247,7 +247,7 @@ class _Trainer:
             counts = {name: min(count, round(_MAX_SHARED_COPIES_S / _length_s(real, name))) for name in names}
             copies = [copy for name in names for copy in augment_examples(real, name, counts[name], self._rng)]
             clips = background_noises(real.grid) + loud_noises(real.grid) + synthetic_birds(real.grid) + copies
-            self._negatives[real.grid] = Dataset(clips, real.grid, contrast=True)
+            self._negatives[real.grid] = portioned(clips, real.grid)
         return self._negatives[real.grid]
 
 
