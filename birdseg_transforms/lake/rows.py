@@ -83,8 +83,8 @@ def failed(file: StoredFile, failure: Failure, problem: str) -> RecordingRows:
 
 
 def measures_of(model: Model, detections: Sequence[Any] = ()) -> pa.Table:
-    schema = pa.schema(model.columns)
-    return pa.table([list(map(attrgetter(name), detections)) for name in schema.names], schema=schema)
+    rows = list(map(attrgetter(*model.columns), detections))
+    return pa.Table.from_struct_array(pa.array(rows, pa.struct(pa.schema(model.columns))))
 
 
 def split(rows: pa.Table, counts: Iterable[int]) -> list[pa.Table]:

@@ -1,6 +1,6 @@
 """The phrase model that users train, save and broadcast."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -91,9 +91,16 @@ class TemplateBank(Analyser):
         with one_blas_thread():
             return self.join(self.detect_shard(shard, threshold) for shard in shards)
 
+    def detect_classes(self, sound: Sound, labels: Collection[str], threshold: float) -> list[Phrase]:
+        """What `detect` finds of some classes. It is faster, since of the others only likely phrases can matter."""
+        thresholds = [threshold if label in labels else max(threshold, DEFAULT_THRESHOLD) for label in self.labels]
+        with one_blas_thread():
+            found = self.join(self.model.search(shard, thresholds) for shard in sound_shards(sound, self.grids))
+        return [phrase for phrase in found if phrase.label in labels]
+
     def detect_shard(self, shard: Shard, threshold: float) -> list[Phrase]:
         """One shard's phrases, which may overlap each other and a neighbour's until they have been through `join`."""
-        return self.model.search(shard, threshold)
+        return self.model.search(shard, [threshold] * len(self.model.classes))
 
     def join(self, parts: Iterable[list[Phrase]]) -> list[Phrase]:
         """A recording's phrases from those of its shards."""

@@ -1,7 +1,7 @@
 """The trained classes of a bank, and how they search a shard."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import cast
@@ -95,12 +95,15 @@ class PhraseModel:
     def grids(self) -> frozenset[Grid]:
         return self._matched_grids | {STANDARD_GRID} if self.network else self._matched_grids
 
-    def search(self, shard: Shard, threshold: float) -> list[Phrase]:
+    def search(self, shard: Shard, thresholds: Sequence[float]) -> list[Phrase]:
+        """The phrases that reach the threshold of their class."""
         origin_s = max(shard.origin_s, shard.start_s - self._reach_s)
         spectra = {grid: self._spectra(shard, grid, origin_s) for grid in self._matched_grids}
         vectors = cache(lambda: NoteVectors.of_shard(cast(Network, self.network), shard, origin_s))
         phrases: list[Phrase] = []
-        for one in (one for one in self.classes if one.is_heard(shard.sample_rate)):
+        for one, threshold in zip(self.classes, thresholds, strict=True):
+            if not one.is_heard(shard.sample_rate):
+                continue
             own_spectra = spectra[one.matcher.view.grid]
             if not len((matches := one.matcher.matches(own_spectra)).times_s):
                 continue

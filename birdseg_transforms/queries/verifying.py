@@ -50,7 +50,8 @@ def verify(hits: pa.Table, bank: TemplateBank, lake: Lake) -> Verified:
             members.append([row])
 
     def detect(number: int, sound: Sound) -> list[Phrase]:
-        found, offset_s = bank.detect(sound.samples, sound.sample_rate, threshold=_LEAST_SCORE), spans[number].start_s
+        found = bank.detect_classes(sound, {row["label"] for row in members[number]}, _LEAST_SCORE)
+        offset_s = spans[number].start_s
         return [
             replace(one, start_s=round(one.start_s + offset_s, 3), end_s=round(one.end_s + offset_s, 3))
             for one in found

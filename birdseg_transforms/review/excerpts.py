@@ -69,7 +69,7 @@ def map_excerpts(
         except (storage.Unavailable, DamagedContainer) as error:
             lose((index for indices in pending.values() for index in indices), error)
 
-    run_overlapped(read_file, by_file)
+    run_overlapped(read_file, by_file, remote=not all(map(storage.is_local, by_file)))
     return results
 
 

@@ -163,7 +163,7 @@ def _export_each(
             exported.files += 1
             yield storage.join(folder, names.claim_beside(uri, root) + ending), file_of(lines)
 
-    run_overlapped(lambda file: storage.write_bytes(*file), files())
+    run_overlapped(lambda file: storage.write_bytes(*file), files(), remote=not storage.is_local(folder))
     return exported
 
 

@@ -17,6 +17,8 @@ from birdseg_transforms.lake.arrow import indices_in
 from birdseg_transforms.lake.layout import Part
 from birdseg_transforms.method import SEGMENT_LABEL
 
+# A table of one row takes as much memory as this many rows of a large one.
+_ROWS_PER_TABLE = 200
 _MIN_SORTED_ROWS = 1 << 14
 # A classifier hears a window whole. Label files need a band, and this is the one that BirdNET writes.
 _SPECIES_BAND = {"low_hz": 0.0, "high_hz": 15_000.0}
@@ -104,7 +106,7 @@ class Leaders:
             rows = rows.filter(pc.greater_equal(rows["merit"], floors).fill_null(True))
         if len(rows):
             self._tables.append(rows.combine_chunks())
-            self._sort_at_rows -= len(rows)
+            self._sort_at_rows -= max(len(rows), _ROWS_PER_TABLE)
         if self._sort_at_rows <= 0:
             self._drop_losers()
 

@@ -8,7 +8,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 _CONCURRENT_REQUESTS = 32
-_OVERLAPPED_TASKS = 8
+# Each thread keeps some tens of megabytes, which only the wait for a remote file is worth.
+_REMOTE_THREADS, _LOCAL_THREADS = 8, 2
 
 
 def concurrently(request: Callable[[Item], Value], items: Iterable[Item], *, remote: bool) -> list[Value]:
@@ -19,13 +20,14 @@ def concurrently(request: Callable[[Item], Value], items: Iterable[Item], *, rem
         return list(threads.map(request, items))
 
 
-def run_overlapped(task: Callable[[Item], None], items: Iterable[Item]) -> None:
+def run_overlapped(task: Callable[[Item], None], items: Iterable[Item], *, remote: bool) -> None:
     """Run a task that waits on storage for each item, without running far ahead in `items`."""
     running: deque[Future[None]] = deque()
-    with ThreadPoolExecutor(_OVERLAPPED_TASKS) as threads:
+    count = _REMOTE_THREADS if remote else _LOCAL_THREADS
+    with ThreadPoolExecutor(count) as threads:
         for item in items:
             running.append(threads.submit(task, item))
-            if len(running) > 2 * _OVERLAPPED_TASKS:
+            if len(running) > 2 * count:
                 running.popleft().result()
         for future in running:
             future.result()

@@ -8,6 +8,7 @@ import pytest
 import soxr
 
 from birdseg_transforms.audio.shards import SHARD_S
+from birdseg_transforms.audio.sound import Sound
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.method import Method
 from birdseg_transforms.model_file import ModelFile
@@ -16,7 +17,10 @@ from birdseg_transforms.phrases.overlaps import without_overlaps
 from birdseg_transforms.synthetic import backgrounds
 from birdseg_transforms.synthetic.birds import mix
 from birdseg_transforms.synthetic.improvisation import improvise
+from tests.archives import RATE as ARCHIVE_RATE
+from tests.archives import birdsong, song_starts_s
 from tests.phrases.scenes import RATE, SONGS, f1, in_turn, scene, trained
+from tests.review.lakes import bank_of
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +131,14 @@ def test_detection_imports_no_training_library():
     unwanted = {"sklearn", "scipy.signal", "birdseg_transforms.phrases.training"}
     code = f"import sys, birdseg_transforms.phrases.bank; sys.exit(bool({unwanted} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_detecting_some_classes_still_lets_their_rivals_claim_a_sound():
+    bank, sound = bank_of("one", "twin"), Sound.of(birdsong(7, 12), ARCHIVE_RATE)
+    every = bank.detect(sound.samples, sound.sample_rate, threshold=0)
+    for label in bank.labels:
+        assert bank.detect_classes(sound, [label], 0) == [one for one in every if one.label == label]
+    assert len([one for one in every if one.score > 0.5]) == len(song_starts_s(7, 12))
 
 
 def test_skipping_hopeless_matches_changes_no_hit_that_reaches_the_threshold(bank, song):
