@@ -8,7 +8,7 @@ from typing import NamedTuple
 from birdseg_transforms.indexing.balancing import MIN_BATCH_WORK, balanced_batches, work_of
 from birdseg_transforms.indexing.models import load_cached
 from birdseg_transforms.indexing.opening import Run
-from birdseg_transforms.indexing.pending import Task
+from birdseg_transforms.indexing.partitions import Task
 from birdseg_transforms.lake.journal import digest
 from birdseg_transforms.lake.rows import RecordingRows, ledger_rows
 from birdseg_transforms.lake.staging import Staged, stage, staged_recordings, staged_uri

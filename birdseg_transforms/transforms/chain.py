@@ -26,7 +26,7 @@ from birdseg_transforms.indexing.inputs import as_texts, input_urls
 from birdseg_transforms.indexing.inventory import Holding, entries_in, holdings
 from birdseg_transforms.indexing.models import Packed, describe
 from birdseg_transforms.indexing.opening import Job, Run, new_run_id, open_run
-from birdseg_transforms.indexing.pending import Pending, Share, Task
+from birdseg_transforms.indexing.partitions import Partition, Pending, Task
 from birdseg_transforms.indexing.pool import usable_cores
 from birdseg_transforms.indexing.settings import Settings
 from birdseg_transforms.indexing.tally import Files, Tally
@@ -123,12 +123,12 @@ class FindPending(beam.PTransform[Any, Any]):
         listed = recordings | beam.BatchElements(_LISTED_AT_ONCE, _LISTED_AT_ONCE) | "Listed" >> beam.FlatMap(_listed)
         held = self._run | "ListLake" >> beam.FlatMap(_holdings) | Spread() | "Held" >> beam.FlatMap(_held, run)
         left = (listed, held) | beam.Flatten() | "ByUri" >> beam.GroupByKey() | "Compare" >> beam.Map(_compared, run)
-        sizes = AsIter(left | "Sizes" >> beam.MapTuple(lambda _, share: pending.unlisted_sizes(share)))
+        sizes = AsIter(left | "Sizes" >> beam.MapTuple(lambda _, partition: pending.unlisted_sizes(partition)))
         return (
             left
             | "Fingerprint" >> beam.ParDo(_Fingerprint(), sizes)
             | "ByContent" >> beam.GroupByKey()
-            | "FindMoves" >> beam.Map(lambda bucket: pending.find_moves(bucket[1]))
+            | "FindMoves" >> beam.Map(lambda keyed: pending.find_moves(keyed[1]))
         )
 
 
@@ -144,8 +144,8 @@ class AnalyseRecordings(beam.PTransform[Any, Any]):
 
     def expand(self, found: PCollection[Any]) -> Any:
         run, options = AsSingleton(self._run), found.pipeline.options
-        tallies = found | "Tallies" >> beam.Map(lambda share: share.tally)
-        pending_files = AsList(found | "Files" >> beam.Map(lambda share: share.tally.files))
+        tallies = found | "Tallies" >> beam.Map(lambda one: one.tally)
+        pending_files = AsList(found | "Files" >> beam.Map(lambda one: one.tally.files))
         lanes = self._workers if self._executor else parallelism(options)
         batches = (
             found
@@ -176,10 +176,10 @@ class _Fingerprint(beam.DoFn):
     def __init__(self) -> None:
         self._sizes: set[int] | None = None
 
-    def process(self, left: tuple[int, Share], sizes: Iterable[set[int]]) -> Iterator[tuple[int, Share]]:
+    def process(self, left: tuple[int, Partition], sizes: Iterable[set[int]]) -> Iterator[tuple[int, Partition]]:
         if self._sizes is None:
             self._sizes = set().union(*sizes)
-        yield from pending.content_shares(*left, self._sizes)
+        yield from pending.content_partitions(*left, self._sizes)
 
 
 class _Analyse(beam.DoFn):
@@ -217,7 +217,7 @@ def _listed(recordings: list[Any]) -> Any:
         for one in recordings
         if not isinstance(one, Counter)
     )
-    return pending.listed_shares(files, sum((one for one in recordings if isinstance(one, Counter)), Counter()))
+    return pending.listed_partitions(files, sum((one for one in recordings if isinstance(one, Counter)), Counter()))
 
 
 def _holdings(run: Run) -> Any:
@@ -225,24 +225,24 @@ def _holdings(run: Run) -> Any:
 
 
 def _held(holding: Holding, run: Run) -> Any:
-    return pending.entry_shares(*entries_in(holding, run))
+    return pending.entry_partitions(*entries_in(holding, run))
 
 
-def _compared(bucket: tuple[int, Iterable[Share]], run: Run) -> tuple[int, Share]:
-    return bucket[0], pending.compare(bucket[1], run)
+def _compared(keyed: tuple[int, Iterable[Partition]], run: Run) -> tuple[int, Partition]:
+    return keyed[0], pending.compare(keyed[1], run)
 
 
-def _piled(share: Pending, files: list[Files]) -> Any:
+def _piled(found: Pending, files: list[Files]) -> Any:
     piles: dict[int, list[Task]] = {}
     count = _piles(files)
-    for task in share.tasks:
+    for task in found.tasks:
         piles.setdefault(pile_of(task, count), []).append(task)
-    return [((pile, share.batch_mb * 1e6), tasks) for pile, tasks in piles.items()]
+    return [((pile, found.batch_mb * 1e6), tasks) for pile, tasks in piles.items()]
 
 
 def _packed(pile: Any, files: list[Files], lanes: int, *, small: bool) -> Any:
     progress.planned(sum(one.pending for one in files), sum(one.pending_bytes for one in files))
-    (number, max_work), tasks = pile[0], (task for share in pile[1] for task in share)
+    (number, max_work), tasks = pile[0], (task for some in pile[1] for task in some)
     return make_batches(number, tasks, math.ceil(lanes / _piles(files)), max_work, small=small)
 
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from birdseg_transforms.indexing.balancing import work_of
 from birdseg_transforms.indexing.batches import make_batches
-from birdseg_transforms.indexing.pending import Task
+from birdseg_transforms.indexing.partitions import Task
 from birdseg_transforms.storage import StoredFile
 
 
