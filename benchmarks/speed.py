@@ -18,6 +18,7 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import soundfile
 from threadpoolctl import threadpool_limits
 
@@ -26,25 +27,33 @@ from benchmarks.output import print_table
 from benchmarks.timing import BIRDSEG, Cost, best_seconds, process_cost, times_real_time
 from benchmarks.workloads import LOOP_S, RATE, Archive
 from birdseg_transforms import Dictionary, TemplateBank, storage
+from birdseg_transforms.analyser import TEMPLATE_BANK
 from birdseg_transforms.audio.decoding import open_audio
 from birdseg_transforms.audio.shards import sound_shards
 from birdseg_transforms.audio.sound import Sound
+from birdseg_transforms.indexing.analysis import Analysers, analyse
+from birdseg_transforms.indexing.models import Packed, describe, load_cached
+from birdseg_transforms.method import DEFAULT_THRESHOLD, Method
 
 Rows = Iterator[list[object]]
 
 _HOUR = Archive(12, LOOP_S)
-_SHAPES = {
-    "1 hour in 5-minute files": _HOUR,
-    "10 hours": Archive(120, LOOP_S),
-    "one 1-hour file": Archive(1, 3_600),
+_HOURS, _CLIPS = Archive(48, LOOP_S), Archive(2_880, 5)
+_SIZES = {
+    "10 hours in 5-minute files": Archive(120, LOOP_S),
     "one 12-hour file": Archive(1, 43_200),
     "20,000 clips of 5 s": Archive(20_000, 5),
-    **{suffix.upper(): Archive(12, LOOP_S, suffix=suffix) for suffix in ("flac", "mp3")},
-    **{f"{rate / 1000:g} kHz": Archive(12, LOOP_S, rate) for rate in (16_000, 32_000, 44_100, 96_000, 250_000)},
-    "stereo": Archive(12, LOOP_S, channels=2),
-    "dawn chorus": Archive(12, LOOP_S, singers=6),
-    "digital silence": Archive(12, LOOP_S, singers=None),
 }
+_KINDS = {
+    "WAV": Archive(1, LOOP_S),
+    **{suffix.upper(): Archive(1, LOOP_S, suffix=suffix) for suffix in ("flac", "mp3")},
+    **{f"{rate / 1000:g} kHz": Archive(1, LOOP_S, rate) for rate in (16_000, 32_000, 44_100, 96_000, 250_000)},
+    "stereo": Archive(1, LOOP_S, channels=2),
+    "clips of 5 s": Archive(LOOP_S // 5, 5),
+    "dawn chorus": Archive(1, LOOP_S, singers=6),
+    "digital silence": Archive(1, LOOP_S, singers=None),
+}
+_ROUNDS = 9
 _PIPELINES = {
     "`IndexArchive`": "p | IndexArchive([archive], lake, templates=templates)",
     "`SegmentAndDetect`": "p | MatchRecordings(archive) | SegmentAndDetect(templates)",
@@ -94,7 +103,7 @@ class Bench:
 
 
 def beside_peers(bench: Bench) -> Rows:
-    archive = Archive(48, LOOP_S)
+    archive = _HOURS
     path = bench.archive(archive) / "00000.wav"
     templates = [peers.log_spectrogram(Sound.of(workloads.phrase(number), RATE)) for number in range(30)]
     jobs = {
@@ -128,23 +137,43 @@ def stages(bench: Bench) -> Rows:
         yield [name, f"{seconds / LOOP_S * 1e6:.0f}", f"{seconds / sum(costs_s.values()):.0%}"]
 
 
-def shapes(bench: Bench) -> Rows:
+def kinds(bench: Bench) -> Rows:
+    """The analysis alone. The inputs take turns, so that a slow minute of the machine slows them all alike."""
+    packed = [
+        Packed.built_in(Method.ADAPTIVE),
+        Packed.built_in_embedder(),
+        Packed.of(bench.templates(30), TEMPLATE_BANK),
+    ]
+    models = [(replace(describe(one), threshold=DEFAULT_THRESHOLD), load_cached(one)) for one in packed]
+
+    def seconds(archive: Archive, analysers: Analysers) -> float:
+        files = list(storage.list_files(storage.canonical_uri(bench.archive(archive))))
+        return best_seconds(lambda: list(analyse(files, [analysers] * len(files), None)), 1)
+
+    rounds_s = np.array(
+        [[[seconds(one, own) for own in (models[:2], models)] for one in _KINDS.values()] for _ in range(_ROUNDS)]
+    )
+    for name, shares in zip(_KINDS, np.median(rounds_s[:, :1] / rounds_s, axis=0), strict=True):
+        yield [name, *(f"{share:.2f}" for share in shares)]
+
+
+def sizes(bench: Bench) -> Rows:
     def row(name: str, inputs: object, audio_s: int, workers: int = 1) -> list[object]:
-        alone, whole = (bench.net(inputs, classes, workers, runs=1 + (audio_s < 10_000)) for classes in (0, 30))
+        alone, whole = (bench.net(inputs, classes, workers, runs=1 + (audio_s < 20_000)) for classes in (0, 30))
         return [name, *(times_real_time(audio_s, cost.seconds) for cost in (alone, whole)), f"{whole.peak_mb:.0f}"]
 
-    for name, archive in _SHAPES.items():
+    for name, archive in _SIZES.items():
         yield row(name, bench.archive(archive), archive.audio_s)
     mixed = Archive(1_440, 5).write(Archive(1, 7_200).write(bench.folder / "mixed", "long"))
     for workers in (1, 2):
         yield row(f"a 2-hour file among 1,440 clips, `--workers {workers}`", mixed, 14_400, workers)
     with tarfile.open(bench.folder / "shard.tar", "w", dereference=True) as shard:
-        shard.add(bench.archive(_HOUR), "hour")
-    yield row("a tar shard", shard.name, _HOUR.audio_s)
+        shard.add(bench.archive(_HOURS), "hours")
+    yield row("a tar shard", shard.name, _HOURS.audio_s)
 
 
 def object_store(bench: Bench) -> Rows:
-    for name, archive in {"5-minute files": Archive(48, LOOP_S), "5 s clips": Archive(2_880, 5)}.items():
+    for name, archive in {"5-minute files": _HOURS, "5 s clips": _CLIPS}.items():
         for classes in (0, 30):
             local = bench.net(bench.archive(archive), classes, runs=2)
             with _in_slow_bucket(bench.archive(Archive(2, 2))) as url:
@@ -168,7 +197,7 @@ def class_counts(bench: Bench) -> Rows:
 
 
 def interfaces(bench: Bench) -> Rows:
-    inputs = (_HOUR, Archive(720, 5))
+    inputs = (_HOURS, Archive(720, 5))
     yield [
         "`birdseg index`",
         *(times_real_time(a.audio_s, bench.net(bench.archive(a), 30, runs=2).seconds) for a in inputs),
@@ -177,7 +206,7 @@ def interfaces(bench: Bench) -> Rows:
         script = [sys.executable, "-c", _PIPELINE_SCRIPT.format(body)]
         commands = ([*script, bench.archive(one), bench.lake, bench.templates(30)] for one in (Archive(2, 2), *inputs))
         tiny_s, *costs_s = (min(bench.fresh(command).seconds for _ in range(2)) for command in commands)
-        yield [name, *(times_real_time(_HOUR.audio_s, seconds - tiny_s) for seconds in costs_s)]
+        yield [name, *(times_real_time(one.audio_s, s - tiny_s) for one, s in zip(inputs, costs_s, strict=True))]
     dictionary, bank, samples = Dictionary.default(), TemplateBank.load(bench.templates(30)), workloads.soundscape(1)
 
     def arrays(seconds: int) -> str:
@@ -199,7 +228,7 @@ def commands(bench: Bench) -> Rows:
     yield timed("`train dictionary`, 120 labels", "train", "dictionary", labels, "--output", out / "d")
     first = ("index", bench.archive(Archive(2, 2)), "--templates", templates, "--output", out / "first")
     yield timed("the first `index` after installing", *first, NUMBA_CACHE_DIR=str(out / "kernels"))
-    for size, archive in {"1 hour": _HOUR, "10 hours": _SHAPES["10 hours"]}.items():
+    for size, archive in {"1 hour": _HOUR, "10 hours": Archive(120, LOOP_S)}.items():
         bench.index(bench.archive(archive), 30, workers=2)
         truth = bench.folder / "truth.csv"
         rows = (f"{n:05}.wav,{s},{s + 1},class {s // 10}\n" for n in range(archive.files) for s in range(0, LOOP_S, 10))
@@ -231,7 +260,7 @@ def gil_shares(bench: Bench) -> Rows:
         subprocess.run([*map(str, words)], capture_output=True, check=False)
         return sum(map(int, re.findall(r"stored_file \(.*analysis\.py.* (\d+)$", profile.read_text(), re.MULTILINE)))
 
-    for name, archive in {"5-minute files": Archive(48, LOOP_S), "5 s clips": Archive(1_440, 5)}.items():
+    for name, archive in {"5-minute files": _HOURS, "5 s clips": Archive(1_440, 5)}.items():
         yield [name, f"{samples(archive, '--gil') / samples(archive):.0%}"]
 
 
@@ -260,7 +289,8 @@ def _in_slow_bucket(folder: Path) -> Iterator[str]:
 _TABLES = {
     "peers": (beside_peers, ["", "Peers", "birdseg", "birdseg / peers", "2 workers / 1", "Start-up, s"]),
     "stages": (stages, ["Stage", "µs for each second of audio", "Share"]),
-    "shapes": (shapes, ["Input", "Segments", "With 30 classes", "Peak MB"]),
+    "kinds": (kinds, ["Input", "Segments, share of WAV's speed", "With 30 classes"]),
+    "sizes": (sizes, ["Input", "Segments", "With 30 classes", "Peak MB"]),
     "store": (object_store, ["Input", "Classes", "Disk", "Bucket", "Share", "Peak MB"]),
     "classes": (class_counts, ["Classes", "Times real time", "Peak MB"]),
     "interfaces": (interfaces, ["Interface", "5-minute files", "5 s clips"]),
