@@ -2,9 +2,9 @@
 
 # The build fails unless this is the version in constraints.txt.
 ARG BEAM_VERSION=2.79.0
-ARG PYTHON_IMAGE=python:3.11-slim
-ARG BEAM_IMAGE=apache/beam_python3.11_sdk:${BEAM_VERSION}
-ARG LAUNCHER_IMAGE=gcr.io/dataflow-templates-base/python311-template-launcher-base:latest
+ARG PYTHON_IMAGE=python:3.14-slim
+ARG BEAM_IMAGE=apache/beam_python3.14_sdk:${BEAM_VERSION}
+ARG LAUNCHER_IMAGE=gcr.io/dataflow-templates-base/python314-template-launcher-base:latest
 
 FROM ${BEAM_IMAGE} AS beam
 FROM ${LAUNCHER_IMAGE} AS launcher

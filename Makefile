@@ -1,12 +1,14 @@
 # Each target sets up what it needs, in .venv or build/. Paths are relative, so the checkout's own may hold spaces.
 
-PYTHON ?= python3
+# onnxruntime and LiteRT have no builds for a newer Python yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
 # Beam's Java and Python halves must be of one version. test-flink installs both, and this release of Flink.
 FLINK_BEAM ?= 2.77.0
-FLINK_RELEASE ?= 1.20.5
+FLINK_RELEASE ?= 2.1.3
 FLINK := build/flink-$(FLINK_RELEASE)-beam-$(FLINK_BEAM)
 
 # Beam's Java servers listen on every interface, and cannot be told otherwise. So the runners' tests get a network of
@@ -37,7 +39,7 @@ lint: .venv/with-dev ## Run ruff and mypy
 test-training: .venv/with-dev .venv/with-train ## Train a tiny dictionary from scratch (installs PyTorch)
 	$(PYTEST) -m training tests/segmentation
 
-test-azure: .venv/with-dev build/azurite ## Run the storage tests on Azurite (needs Node.js and npm)
+test-azure: .venv/with-dev build/azurite ## Run the storage tests on Azurite (needs Node.js 26)
 	BIRDSEG_TEST_AZURITE=build/azurite/node_modules/.bin/azurite-blob $(LOOPBACK_ONLY) $(PYTEST) -m azure tests
 
 test-dataflow: .venv/with-dev ## Validate the job for Dataflow, and submit it to a mock of the service
@@ -76,13 +78,13 @@ wheel: .venv/with-dev ## Build the wheel, by way of the source archive, into bui
 
 pins: .venv/with-dev ## Renew constraints.txt, the versions that go into the image
 	$(BIN)/uv pip compile pyproject.toml --quiet --upgrade --extra classifiers --extra dataflow --extra s3 --universal \
-		--python-version 3.11 --no-annotate --custom-compile-command "make pins" --output-file constraints.txt
+		--python-version $(PYTHON_VERSION) --no-annotate --custom-compile-command "make pins" --output-file constraints.txt
 
 clean: ## Remove .venv and build
 	rm -rf .venv build
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or newer: make PYTHON=...")'
+	$(call need,$(PYTHON),Python $(PYTHON_VERSION))
 	$(PYTHON) -m venv .venv
 
 .venv/with-package: pyproject.toml | .venv/pyvenv.cfg
@@ -94,7 +96,7 @@ clean: ## Remove .venv and build
 	touch $@ .venv/with-package
 
 $(FLINK)/job-server.jar: tests/runners/job_server/pom.xml
-	$(call need,mvn,Maven and Java 11 or 17)
+	$(call need,mvn,Maven 3.10 and Java 25)
 	mvn -B -q -f $< package -Doutput.folder="$(CURDIR)/$(FLINK)" \
 		-Dbeam.version=$(FLINK_BEAM) -Dflink.version=$(basename $(FLINK_RELEASE))
 
@@ -107,11 +109,11 @@ $(FLINK)/workers: pyproject.toml | wheel
 
 build/airflow: | .venv/pyvenv.cfg
 	$(PYTHON) -m venv $@
-	$@/bin/python -m pip install -q "apache-airflow-core>=3.1,<4" kubernetes-validate || { rm -rf $@; exit 1; }
+	$@/bin/python -m pip install -q "apache-airflow-core>=3.4,<4" kubernetes-validate || { rm -rf $@; exit 1; }
 
 build/azurite:
-	$(call need,npm,Node.js and npm)
-	mkdir -p $@ && npm install --silent --prefix $@ azurite@3.37 || { rm -rf $@; exit 1; }
+	$(call need,npm,Node.js 26)
+	mkdir -p $@ && npm install --silent --prefix $@ azurite@3.38 || { rm -rf $@; exit 1; }
 
 # A copy of BirdNET 2.4, for the benchmarks alone. Its licence is non-commercial.
 build/birdnet: | .venv/pyvenv.cfg

@@ -37,7 +37,7 @@ class Heard:
     power: Floats
 
     @classmethod
-    def of(cls, recording: LabelledRecording) -> "Heard":
+    def of(cls, recording: LabelledRecording) -> Heard:
         sound = whole(recording)
         shards = list(sound_shards(sound, {STANDARD_GRID, PAPER_PHRASE_GRID}))
         power = shards[0].powers[PAPER_PHRASE_GRID] if len(shards) == 1 else band_power(sound, PAPER_PHRASE_GRID)

@@ -168,7 +168,7 @@ def _tuned(scorer: FrameScorer, training: Recordings) -> Segmenter:
         found = ((one.duration_s, one.labels, _runs(own, threshold)) for one, own in zip(training, scores, strict=True))
         return frame_curve(found).at().f1
 
-    best = max(np.quantile(np.concatenate(scores), np.linspace(0.3, 0.96, 23)), key=f1)
+    best = max(np.quantile(np.concatenate(scores), np.linspace(0.3, 0.96, 23)).tolist(), key=f1)
     return lambda sound: _runs(scorer(sound), best)
 
 

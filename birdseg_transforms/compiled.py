@@ -1,24 +1,22 @@
 """How numeric loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop that releases the GIL and is cached on disk."""
     return _compile(function, fastmath=False)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, but sums and maxima may be reordered so that they vectorize. Inputs must be finite."""
     return _compile(function, fastmath=True)
 
 
-def _compile(function: Function, *, fastmath: bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, *, fastmath: bool) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))

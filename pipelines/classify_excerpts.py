@@ -32,7 +32,7 @@ class OnnxHandler(ModelHandler[Any, Any, Any]):
 
     def run_inference(self, batch: Sequence[Any], model: Any, inference_args: Any = None) -> Iterable[Any]:
         outputs = model.run(None, {model.get_inputs()[0].name: np.stack(batch)})[0]
-        return map(PredictionResult, batch, outputs)
+        return map(PredictionResult, batch, outputs, strict=True)
 
 
 def best_class(note: NoteRow, result: PredictionResult) -> str:

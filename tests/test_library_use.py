@@ -1,7 +1,10 @@
-"""As a library, birdseg leaves the process that imports it as it was."""
+"""As a library, birdseg leaves the process that imports it as it was, and notebooks can describe it."""
 
+import inspect
 import subprocess
 import sys
+
+import birdseg_transforms
 
 PROGRAM = """
 import gc, logging, os, signal, sys
@@ -43,3 +46,10 @@ def test_indexing_and_a_query_change_nothing_process_wide(archive, tmp_path):
     # Other tests run the command in this process, and so leave its variables here.
     done = subprocess.run(command, capture_output=True, text=True, check=True, env={"PATH": "/usr/bin:/bin"})
     assert done.stdout.strip() == "[]"
+
+
+def test_public_names_show_their_signatures():
+    public = [getattr(birdseg_transforms, name) for name in birdseg_transforms.__all__ if name != "BirdsegError"]
+    signatures = {one.__name__: inspect.signature(one) for one in public}
+    assert "examples" in signatures["SearchLake"].parameters
+    assert "samples" in inspect.signature(birdseg_transforms.CustomAnalyser.analyse).parameters

@@ -34,9 +34,9 @@ def activity_of(power: Floats, floor: Floats) -> ActiveFrames:
     energy_db = _decibels((np.maximum(power - 3 * floor, 0) * _WEIGHTS).sum(axis=0))
     nearby_db = ndimage.maximum_filter1d(energy_db, _NEARBY_FRAMES)
     loud = energy_db > np.maximum(nearby_db - _BELOW_NEARBY_DB, energy_db.max() - _BELOW_LOUDEST_DB)
-    clear = ndimage.binary_opening(loud & (contrast > min(_CLEAR_DB, contrast.max() - 3)), np.ones(3))
+    clear = ndimage.binary_opening(loud & (contrast > min(_CLEAR_DB, float(contrast.max()) - 3)), np.ones(3))
     echo = ndimage.binary_dilation(clear, iterations=15) & (energy_db < nearby_db - _ECHO_DB)
-    quiet = echo | (contrast < min(_AUDIBLE_DB, contrast.max() - 8))
+    quiet = echo | (contrast < min(_AUDIBLE_DB, float(contrast.max()) - 8))
     active = ndimage.binary_dilation(clear, iterations=3, mask=loud & ~quiet | clear)
     edges = ndimage.binary_dilation(active, iterations=3) & ~loud
     return ActiveFrames(active, (quiet | edges) & ~active)

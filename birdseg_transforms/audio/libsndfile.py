@@ -155,7 +155,7 @@ class _Source(GuardedFile):
         is_local = type(file) in (io.BufferedReader, io.BufferedRandom) and type(getattr(file, "raw", 0)) is io.FileIO
         self._by_descriptor = is_local and not self.is_unindexed_mp3
 
-    def handle(self) -> "int | _Source":
+    def handle(self) -> int | _Source:
         """With a descriptor, libsndfile decodes without the GIL. It closes that on failure, so it gets a copy."""
         if not self._by_descriptor:
             return self

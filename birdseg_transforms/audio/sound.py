@@ -40,7 +40,7 @@ class Sound:
     def duration_s(self) -> float:
         return len(self.samples) / self.sample_rate
 
-    def excerpt(self, start_s: float, end_s: float) -> "Sound":
+    def excerpt(self, start_s: float, end_s: float) -> Sound:
         first, last = (max(0, round(seconds * self.sample_rate)) for seconds in (start_s, end_s))
         return Sound(self.samples[first:last], self.sample_rate)
 

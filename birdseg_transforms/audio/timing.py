@@ -104,7 +104,7 @@ def parse_zone(text: str) -> tzinfo:
     name = text.strip().replace(" ", "_")
     try:
         return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+    except zoneinfo.ZoneInfoNotFoundError, ValueError, OSError:
         for known in zoneinfo.available_timezones():
             if known.lower() == name.lower():
                 return zoneinfo.ZoneInfo(known)

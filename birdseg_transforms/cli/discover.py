@@ -53,7 +53,7 @@ def discover(
         print("`birdseg report` with --show lets you hear and name them")
 
 
-def _lines(found: "Discovered") -> Iterator[str]:
+def _lines(found: Discovered) -> Iterator[str]:
     sample = f", an even sample of {found.all_notes:,}. Counts and sites are the sample's" if found.is_sample else ""
     yield f"Found {counted(len(found.types), 'type')} among {counted(found.notes, 'note')}{sample}"
     rows = [

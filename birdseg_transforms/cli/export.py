@@ -101,7 +101,7 @@ def _refuse(choice: str, **options: object) -> None:
         raise BirdsegError(f"{flag_of(given[0])} does not go with {choice}")
 
 
-def _table_and_labels(lake: "Lake", asked: ExportTable | None, names: list[str]) -> tuple["Table", list[str]]:
+def _table_and_labels(lake: Lake, asked: ExportTable | None, names: list[str]) -> tuple[Table, list[str]]:
     from birdseg_transforms.lake import Table
     from birdseg_transforms.review.lookup import resolve_labels
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import fields
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -10,8 +10,6 @@ from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.queries.filters import Filters
 from birdseg_transforms.review.export_options import Grouping
 from birdseg_transforms.storage import Missing, canonical_uri, read_bytes, stat
-
-Urls = TypeVar("Urls", bound=str | list[str] | None)
 
 EXAMPLES_HELP = "Label files (Raven, Audacity, TextGrid or CSV), audio clips, or folders of either."
 
@@ -47,7 +45,7 @@ def require_no_other_file(output: str, kind: str) -> None:
             raise BirdsegError(f"{canonical_uri(output)} exists, and is no {kind}: choose another --output") from None
 
 
-def not_empty(option: typer.CallbackParam, url: Urls) -> Urls:
+def not_empty[Urls: str | list[str] | None](option: typer.CallbackParam, url: Urls) -> Urls:
     """Refuse an empty path, which would otherwise mean the current folder."""
     if "" in (url if isinstance(url, list) else [url]):
         raise BirdsegError(f"{option.opts[0]} is empty: is a variable unset?")

@@ -60,7 +60,7 @@ def search(
     print(*_lines(found), f"Wrote {counted(len(found.hits), 'hit')} to {printable(shown(output))}", sep="\n")
 
 
-def _lines(found: "SearchResult") -> Iterator[str]:
+def _lines(found: SearchResult) -> Iterator[str]:
     import pyarrow.compute as pc
 
     yield f"Searched {counted(found.recordings, 'recording')}, {duration_text(found.audio_s)}"

@@ -15,6 +15,6 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]], rest_in: s
     widths = [max(len(row[column]) for row in shown) for column in range(len(header) - 1)]
     yield ""
     for *cells, last in shown:
-        yield "  ".join([*map(str.rjust, cells, widths), printable(last)])
+        yield "  ".join([*map(str.rjust, cells, widths, strict=True), printable(last)])
     if len(rows) > MAX_TABLE_ROWS:
         yield f"and {len(rows) - MAX_TABLE_ROWS:,} more, which {rest_in} lists"

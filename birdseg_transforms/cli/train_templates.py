@@ -61,7 +61,7 @@ def train_templates(
     typer.echo(f"Wrote {without_secrets(output)}: {classes} ({method}, {training.bank.id})")
 
 
-def _cells(report: "ClassReport") -> list[str]:
+def _cells(report: ClassReport) -> list[str]:
     examples = f"{report.examples:,}" + (f" of {report.marked:,}" if report.examples < report.marked else "")
     cells = [printable(report.label), examples, f"{report.low_hz:.0f}-{report.high_hz:.0f}", f"{report.length_s:.2f}"]
     if not (found := report.assessment):
@@ -70,7 +70,7 @@ def _cells(report: "ClassReport") -> list[str]:
     return [*cells, precision, f"{found.recall:.2f}", f"{found.unmarked_hits:,}"]
 
 
-def _notes(training: "Training") -> Iterator[str]:
+def _notes(training: Training) -> Iterator[str]:
     yield "Precision and recall are cross-validated on these recordings. Expect less elsewhere."
     if any(report.assessment and report.assessment.unmarked_hits for report in training.reports):
         yield "Unmarked hits may be right or wrong, so precision leaves them out."
@@ -86,5 +86,5 @@ def _notes(training: "Training") -> Iterator[str]:
         yield f"Left out {counted(len(nameless), 'label')} with no name: {_where(nameless)}"
 
 
-def _where(origins: Sequence["ExampleOrigin"]) -> str:
+def _where(origins: Sequence[ExampleOrigin]) -> str:
     return printable(listed([f"{PurePath(one.recording).name} at {one.label.start_s:.2f} s" for one in origins]))

@@ -84,7 +84,7 @@ class _Analysis:
             return failed(file, Failure.UNAVAILABLE, f"unavailable: {lack}")
         except AnalyserError as error:
             return failed(file, Failure.ERROR, f"{error!s:.300}")
-        except (BirdsegError, OSError):
+        except BirdsegError, OSError:
             raise
         except Exception as error:  # One odd file must not stop every night's run.
             return failed(file, Failure.ERROR, f"internal error: {error!r:.300}")

@@ -3,12 +3,9 @@
 import heapq
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from birdseg_transforms.audio.formats import suffix
 from birdseg_transforms.storage import StoredFile, path_of
-
-Item = TypeVar("Item")
 
 # Below this, starting on another worker costs more than it saves.
 MIN_BATCH_WORK = 16e6
@@ -22,7 +19,7 @@ def work_of(file: StoredFile) -> int:
     return _WORK_PER_FILE + file.size_bytes * _WORK_PER_BYTE.get(suffix(path_of(file.uri)), 1)
 
 
-def balanced_batches(weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
+def balanced_batches[Item](weighed: Sequence[tuple[int, Item]], workers: int, max_work: float) -> list[list[Item]]:
     """Divide `(work, item)` pairs into enough batches to keep every worker busy, and return the heaviest first.
 
     Large items go one by one to the lightest batch. Small ones then fill the batches up, and neighbours stay together.

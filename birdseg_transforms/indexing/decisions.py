@@ -27,7 +27,7 @@ class Decisions:
     @classmethod
     def gather(
         cls, partitions: Iterable[Partition], rules: Rules
-    ) -> tuple["Decisions", dict[str, Listed], dict[str, Entry]]:
+    ) -> tuple[Decisions, dict[str, Listed], dict[str, Entry]]:
         """Join the pieces of one partition: what they have decided, and their files and entries by URI."""
         decisions, files, entries = cls(rules), dict[str, Listed](), dict[str, Entry]()
         for partition in partitions:

@@ -72,7 +72,7 @@ def _shut_down_after(executor: Executor) -> Iterator[Executor]:
     interrupted = False
     try:
         yield executor
-    except (KeyboardInterrupt, GeneratorExit):
+    except KeyboardInterrupt, GeneratorExit:
         interrupted = True
         raise
     finally:

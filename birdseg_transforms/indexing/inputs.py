@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import chain, islice
+from itertools import batched, chain
 from typing import NamedTuple
 
 from birdseg_transforms.audio.formats import is_litter, is_recording, suffix
@@ -72,9 +72,8 @@ def input_groups(url: str, *, as_entry: bool = False) -> Iterator[InputGroup]:
     if not _may_be_manifest(url) or not (file := _file_at(url)):
         yield InputGroup([url], as_entry)
         return
-    entries = read_manifest(file, _names_audio)
-    while some := list(islice(entries, ENTRIES_PER_GROUP)):
-        yield InputGroup(some, from_manifest=True)
+    for entries in batched(read_manifest(file, _names_audio), ENTRIES_PER_GROUP):
+        yield InputGroup(list(entries), from_manifest=True)
 
 
 def files_of(group: InputGroup, passed_over: Counter[str] | None = None) -> Iterator[StoredFile]:

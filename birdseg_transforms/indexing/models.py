@@ -57,7 +57,7 @@ class Packed:
     code: bytes = field(default=b"", repr=False)
 
     @classmethod
-    def of(cls, model: Any, kind: str) -> "Packed":
+    def of(cls, model: Any, kind: str) -> Packed:
         """From a URL, an analyser, or a classifier's options."""
         if isinstance(model, Packed):
             return model
@@ -80,13 +80,13 @@ class Packed:
         return cls(kind, "", model.file.to_bytes())
 
     @classmethod
-    def built_in(cls, method: str) -> "Packed":
+    def built_in(cls, method: str) -> Packed:
         folder = files("birdseg_transforms") / "segmentation" / "builtin"
         return cls(DICTIONARY, BUILT_IN, (folder / f"{method}.dictionary").read_bytes())
 
     @classmethod
     @cache
-    def built_in_embedder(cls) -> "Packed":
+    def built_in_embedder(cls) -> Packed:
         """It holds the network of the built-in dictionary."""
         arrays = ModelFile.from_bytes(cls.built_in(Method.ADAPTIVE).data, DICTIONARY, BUILT_IN).arrays
         network = {name: arrays[name] for name in ("graph", "projection")}
@@ -97,10 +97,10 @@ class Packed:
     def is_large(self) -> bool:
         return len(self.data) > MAX_CARRIED_BYTES
 
-    def stored_at(self, uri: str) -> "Packed":
+    def stored_at(self, uri: str) -> Packed:
         return replace(self, data=b"", stored=uri)
 
-    def with_data(self) -> "Packed":
+    def with_data(self) -> Packed:
         return replace(self, data=read_bytes(self.stored), stored="") if self.stored else self
 
 

@@ -73,7 +73,7 @@ class Run:
             if data != read_if_there(self.lake.model_file(one))
         ]
 
-    def without_large_files(self) -> "Run":
+    def without_large_files(self) -> Run:
         """The run with large models replaced by their URIs in the lake, where they must have been stored."""
         files = {
             one: file.stored_at(self.lake.model_file(one)) if file.is_large else file

@@ -44,7 +44,7 @@ class Rules(NamedTuple):
     gives_timing: bool
 
     @classmethod
-    def of(cls, run: Run) -> "Rules":
+    def of(cls, run: Run) -> Rules:
         models = tuple(model.id for model in run.lake.models if model.id in run.files)
         return cls(run.job.settings, models, run.lake.settings.deployment_pattern, run.job.timing != TimingRequest())
 

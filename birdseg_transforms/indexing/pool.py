@@ -21,7 +21,7 @@ from birdseg_transforms.indexing.startup import WORKER_ENVIRONMENT
 
 def usable_cores() -> int:
     """The cores that this process may run on, and no more than its container's quota pays for."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     with suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(cores, math.ceil(int(quota) / int(period)))

@@ -73,7 +73,7 @@ def _read_folder(url: Url) -> Iterator[LabelFile]:
         if suffix(file.uri) in _SUFFIXES and not is_log and not is_litter(file.uri.removeprefix(folder)):
             try:
                 yield from _read(file.uri, file.size_bytes)
-            except (NotLabelsError, NotTextError):
+            except NotLabelsError, NotTextError:
                 _log.warning("%s is left out: it is not a label file", shown(file.uri))
 
 

@@ -47,7 +47,7 @@ class Sighting(NamedTuple):
     distinctive: bool
 
     @classmethod
-    def of(cls, uri: str, fingerprint: str, duration_s: float | None = None) -> "Sighting":
+    def of(cls, uri: str, fingerprint: str, duration_s: float | None = None) -> Sighting:
         packed_silence = size_in(fingerprint) < _LEAST_BYTES_PER_S * (duration_s or 0)
         return cls(uri, content_of(fingerprint), not (is_blank(fingerprint) or packed_silence))
 

@@ -73,7 +73,7 @@ def _steps(lake_uri: str, data: bytes) -> list[Step]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             header = json.loads(archive.read("steps"))
             steps = [(path, archive.read(str(n)) if kept else None) for n, (path, kept) in enumerate(header["steps"])]
-    except (zipfile.BadZipFile, KeyError, ValueError):
+    except zipfile.BadZipFile, KeyError, ValueError:
         return []
     inside = all(".." not in path.split("/") for path, _ in steps)
     now = digest(read_if_there(join(lake_uri, steps[-1][0])))

@@ -102,7 +102,7 @@ def _claimed(uri: str, expiry_s: float) -> Iterator[None]:
                 renewer.start()
                 held.callback(renewer.join)
                 held.callback(stop.set)
-        except (FileNotFoundError, BlockingIOError):  # A rival came before the lock, and took the claim for dead.
+        except FileNotFoundError, BlockingIOError:  # A rival came before the lock, and took the claim for dead.
             delete(uri)
         yield
 
@@ -132,7 +132,7 @@ def _is_alive(uri: str, claim: bytes, unchanged_s: float) -> bool:
         return bool(max(unchanged_s, age_s / _LONG_DEAD_EXPIRIES) <= stated["expires_after_s"])
     except BlockingIOError:
         return True
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
+    except FileNotFoundError, KeyError, TypeError, ValueError:
         return False
 
 

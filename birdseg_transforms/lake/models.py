@@ -42,7 +42,7 @@ class Model:
     def lowest_score(self) -> float:
         return min(self.threshold, self.candidate_threshold)
 
-    def clashes_with(self, other: "Model") -> bool:
+    def clashes_with(self, other: Model) -> bool:
         if self.table != other.table or self.id == other.id:
             return False
         return not (self.labels and other.labels) or bool(self.names & other.names)

@@ -79,7 +79,9 @@ def read_part(lake: Lake, part: Part) -> Contents:
             own.pop(bank.id, None)
         elif bank.id in own and len(weak[bank.id]):
             own[bank.id] = pa.concat_tables([own[bank.id], weak[bank.id]])
-    return Contents(list(map(RecordingRows, rows, found)), files, () if lake.is_discarded(part) else sorted(damaged))
+    return Contents(
+        list(map(RecordingRows, rows, found, strict=True)), files, () if lake.is_discarded(part) else sorted(damaged)
+    )
 
 
 def steps_to_write(

@@ -53,7 +53,7 @@ class TimingRequest(NamedTuple):
     time_pattern: str | None = None
 
     @classmethod
-    def of(cls, timezone: str | None, force_timezone: bool | None, time_pattern: str | None) -> "TimingRequest":
+    def of(cls, timezone: str | None, force_timezone: bool | None, time_pattern: str | None) -> TimingRequest:
         """With the zone as a user typed it."""
         return cls(timezone and str(parse_zone(timezone)), force_timezone, time_pattern)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import batched
 from operator import attrgetter
 
 from birdseg_transforms.lake.catalog import Lake
@@ -60,8 +61,8 @@ def _in_rounds(publisher: Publisher, uris: Sequence[str]) -> Iterator[dict[str, 
 
 def _read(lake: Lake, uris: Sequence[str]) -> Iterator[Staged | None]:
     at_once = 1 if is_local(lake.uri) else _READ_AT_ONCE
-    for first in range(0, len(uris), at_once):
-        yield from concurrently(partial(read_staged, lake), uris[first : first + at_once], remote=at_once > 1)
+    for some in batched(uris, at_once):
+        yield from concurrently(partial(read_staged, lake), some, remote=at_once > 1)
 
 
 def _take(publisher: Publisher, staged: Sequence[Staged], asked: Mapping[str, TimingRequest]) -> None:

@@ -59,7 +59,7 @@ class RecordingRows(NamedTuple):
     def is_transient_failure(self) -> bool:
         return self.row.get("failure") not in (None, Failure.CONTENT)
 
-    def with_row(self, values: Row) -> "RecordingRows":
+    def with_row(self, values: Row) -> RecordingRows:
         return RecordingRows({**self.row, **values}, self.found)
 
 

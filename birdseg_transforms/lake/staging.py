@@ -90,7 +90,7 @@ def read_staged(lake: Lake, uri: str) -> Staged | None:
         header["run_id"],
         TimingRequest(*header["timing"]),
         moves,
-        list(map(RecordingRows, recordings.to_pylist(), found)),
+        list(map(RecordingRows, recordings.to_pylist(), found, strict=True)),
     )
 
 

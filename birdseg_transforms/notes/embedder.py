@@ -37,7 +37,7 @@ class Note:
     score: float
     embedding: bytes
 
-    def is_same_as(self, other: "Note") -> bool:
+    def is_same_as(self, other: Note) -> bool:
         shared_s = min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
         shorter_s = min(self.end_s - self.start_s, other.end_s - other.start_s)
         return shared_s > shorter_s / 2 and self.low_hz < other.high_hz and other.low_hz < self.high_hz
@@ -98,7 +98,7 @@ class Embedder(Analyser):
             ]
         )
         packed = pack_embeddings(embed_boxes(self.network, reading, boxes))
-        return list(map(Note, *measures.T.tolist(), packed.view(f"V{PACKED_LENGTH}").ravel().tolist()))
+        return list(map(Note, *measures.T.tolist(), packed.view(f"V{PACKED_LENGTH}").ravel().tolist(), strict=True))
 
     def join(self, parts: Iterable[list[Note]]) -> list[Note]:
         joined: list[Note] = []

@@ -44,7 +44,7 @@ class Spectra:
         self._levels: dict[int, Floats] = {}
         self._totals: dict[tuple[int, bool], RunningTotals] = {}
 
-    def fresh(self) -> "Spectra":
+    def fresh(self) -> Spectra:
         """The same power, without the forms made so far. Those of minutes of sound are too large to keep."""
         return Spectra(self.power, contrast=self._contrast)
 

@@ -44,7 +44,7 @@ class Clusters:
             types[rows] = np.where(cosines[rows] > self.usual[nearest] - slack, self.types[nearest], NO_TYPE)
         return types, cosines
 
-    def only(self, types: Indices) -> "Clusters":
+    def only(self, types: Indices) -> Clusters:
         kept = np.isin(self.types, types)
         return Clusters(self.centres[kept], self.usual[kept], self.types[kept])
 

@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
     start_times: pa.ChunkedArray
     recordings: pa.Table
 
-    def take(self, which: Indices) -> "Chunk":
+    def take(self, which: Indices) -> Chunk:
         return Chunk(self.notes.take(which), self.start_times.take(which), self.recordings)
 
     @property

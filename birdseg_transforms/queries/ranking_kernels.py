@@ -37,11 +37,11 @@ class HitSpans(NamedTuple):
     similarity: Doubles
 
     @classmethod
-    def starting_at(cls, first: Indices) -> "HitSpans":
+    def starting_at(cls, first: Indices) -> HitSpans:
         """The other fields are zero, until `fill_best_spans` fills them."""
         return cls._make([first, *np.zeros((2, len(first)), np.intp), *np.zeros((5, len(first)))])
 
-    def take(self, which: NDArray[np.bool_]) -> "HitSpans":
+    def take(self, which: NDArray[np.bool_]) -> HitSpans:
         return HitSpans._make(column[which] for column in self)
 
 

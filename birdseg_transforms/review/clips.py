@@ -2,8 +2,8 @@
 
 import io
 import posixpath
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,10 @@ class ClipWriter:
     def write(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Write a clip for each row, and yield the rows of `CLIP_LIST`."""
         rows = (row for table in tables for row in table.to_pylist())
-        while some := list(islice(rows, _ROWS_AT_ONCE)):
+        for some in batched(rows, _ROWS_AT_ONCE):
             yield self._write(some)
 
-    def _write(self, rows: list[dict[str, Any]]) -> pa.Table:
+    def _write(self, rows: Sequence[dict[str, Any]]) -> pa.Table:
         spans = [Span(row["uri"], max(0, row["start_s"] - self._pad_s), row["end_s"] + self._pad_s) for row in rows]
         paths = [f"{self._names.claim(row['label'], _clip_name(row['uri'], row['start_s']))}.wav" for row in rows]
 

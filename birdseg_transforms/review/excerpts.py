@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 from birdseg_transforms import storage
 from birdseg_transforms.audio.decoding import UnreadableAudio, open_audio
@@ -15,8 +15,6 @@ from birdseg_transforms.lake.recordings import fingerprints_by_uri
 from birdseg_transforms.storage.concurrency import run_overlapped
 from birdseg_transforms.storage.containers import DamagedContainer, Opener, members
 from birdseg_transforms.storage.uris import container_of
-
-Value = TypeVar("Value")
 
 
 class Span(NamedTuple):
@@ -31,7 +29,7 @@ class Lost(NamedTuple):
     reason: str
 
 
-def map_excerpts(
+def map_excerpts[Value](
     spans: Sequence[Span], use: Callable[[int, Sound], Value], lake: Lake, *, all_channels: bool = False
 ) -> list[Value | Lost]:
     """`use(index, sound)` for each span. A recording that is gone, damaged or replaced loses only its own spans."""

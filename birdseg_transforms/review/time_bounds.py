@@ -32,5 +32,5 @@ def _parse_time(text: str, *, end_of_day: bool = False) -> datetime:
         if not MINYEAR < time.year < MAXYEAR:
             raise OverflowError
         return time + timedelta(days=end_of_day and len(text.strip()) <= _DATE_LENGTH)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise BirdsegError(f"{quoted(text)} is not a time such as 2026-05-01 or 2026-05-01T06:30") from None

@@ -7,12 +7,10 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from birdseg_transforms.errors import BirdsegError
 from birdseg_transforms.storage.uris import WEB_SCHEMES, split_scheme, without_secrets
-
-Value = TypeVar("Value")
 
 PATIENCE_VARIABLE = "BIRDSEG_RETRY_SECONDS"
 STALL_VARIABLE = "BIRDSEG_STALL_SECONDS"
@@ -83,7 +81,7 @@ def stall_s() -> float:
     return seconds_from(STALL_VARIABLE, _DEFAULT_STALL_S)
 
 
-def with_retries(request: Callable[[], Value], uri: str) -> Value:
+def with_retries[Value](request: Callable[[], Value], uri: str) -> Value:
     """Repeat a request to a remote store until it succeeds, is refused, or has failed for too long."""
     deadline, pause_s = None, _FIRST_PAUSE_S
     while True:

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import fsspec
 
@@ -22,7 +22,6 @@ from birdseg_transforms.storage.readers import BlockReader, fetchers
 from birdseg_transforms.storage.store import UNFINISHED_SUFFIX, StoredFile
 from birdseg_transforms.storage.uris import split_scheme
 
-Value = TypeVar("Value")
 Info = dict[str, Any]
 # Names relative to a folder, and the token of the next page if there is one.
 Page = tuple[list[tuple[str, Info]], str | None]
@@ -81,7 +80,7 @@ class RemoteStore:
         with suppress(Missing):
             self._ask(self._remove, uri)
 
-    def _ask(self, request: Callable[..., Value], uri: str, *more: Any) -> Value:
+    def _ask[Value](self, request: Callable[..., Value], uri: str, *more: Any) -> Value:
         return with_retries(partial(request, uri, *more), uri)
 
     def _check_unchanged(self, file: StoredFile) -> None:

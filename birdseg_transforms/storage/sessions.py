@@ -17,7 +17,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import fsspec
 
 from birdseg_transforms.storage.faults import Missing, Unavailable, stall_s
-from birdseg_transforms.storage.remote import Info, RemoteStore, Value, unfinished_beside
+from birdseg_transforms.storage.remote import Info, RemoteStore, unfinished_beside
 from birdseg_transforms.storage.store import StoredFile
 from birdseg_transforms.storage.uris import split_scheme
 
@@ -49,13 +49,13 @@ class _SessionStore(RemoteStore):
         self._options = {**fsspec.config.conf.get(scheme, {})}
         self._options |= {name: unquote(one) if isinstance(one, str) else one for name, one in given.items() if one}
 
-    def _ask(self, request: Callable[..., Value], uri: str, *more: Any) -> Value:
+    def _ask[Value](self, request: Callable[..., Value], uri: str, *more: Any) -> Value:
         def in_turn(*given: Any) -> Value:
             with self._turns[key := (os.getpid(), self._server)]:
                 self.fs = self._sessions[key] = self._sessions.get(key) or self._log_in()
                 try:
                     return request(*given)
-                except (FileNotFoundError, PermissionError, ftplib.error_perm, Unavailable):
+                except FileNotFoundError, PermissionError, ftplib.error_perm, Unavailable:
                     raise
                 except BaseException:
                     with suppress(Exception):

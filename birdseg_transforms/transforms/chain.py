@@ -208,7 +208,8 @@ class _Analyse(beam.DoFn):
 
 
 def _open(_: bytes, job: Job, kinds: list[str], executor: Any, *models: Any) -> Any:
-    return open_run(job, list(map(Packed.of, models, kinds)), partial(describe_on, executor) if executor else describe)
+    packed = list(map(Packed.of, models, kinds, strict=True))
+    return open_run(job, packed, partial(describe_on, executor) if executor else describe)
 
 
 def _listed(recordings: list[Any]) -> Any:

@@ -108,7 +108,7 @@ def as_elements(rows: pa.Table, row_type: Any) -> Iterator[Any]:
     columns["start_time"] = pc.strftime(rows["start_time"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ").to_pylist()
     if "embedding" in columns:
         columns["embedding"] = [embedding.hex() for embedding in columns["embedding"]]
-    return map(row_type, *(columns[name] for name in row_type._fields))
+    return map(row_type, *(columns[name] for name in row_type._fields), strict=True)
 
 
 def url_of(element: Any) -> str:

@@ -1,12 +1,10 @@
 """Handing a few heavy elements to many workers."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
-
-Element = TypeVar("Element")
 
 
 class Spread(beam.PTransform[Any, Any]):
@@ -19,5 +17,5 @@ class Spread(beam.PTransform[Any, Any]):
         return keyed | "Group" >> beam.GroupByKey() | "Ungroup" >> beam.FlatMap(_elements)
 
 
-def _elements(group: tuple[Any, Iterable[Element]]) -> Iterable[Element]:
+def _elements[Element](group: tuple[Any, Iterable[Element]]) -> Iterable[Element]:
     return group[1]

@@ -78,7 +78,7 @@ def _augment(
     annotations = [annotation.moved(0, stretch) for annotation in clip.annotations]
     first, end = grid.frames_in(annotations[0].start_s), grid.frames_in(annotations[0].end_s) + 1
     power = clip.power.take((np.arange(int(clip.power.shape[1] * stretch)) / stretch).astype(int), axis=1)
-    signal = grid.transposition(rng.lognormal(0, 0.03)) @ (power * np.clip((power - _NOISE_TOP) / 10, 0, 1))
+    signal = grid.transposition(rng.lognormal(0, 0.03)) @ _without_noise(power)
     if rng.random() < 0.3:
         signal[:, : max(0, first - 3)] = signal[:, end + 3 :] = 0
     if rng.random() < 0.3:
@@ -96,8 +96,7 @@ def _augment(
             break
     if rng.random() < _OVERLAID_SHARE:
         singers = overlays if overlays and rng.random() < 0.5 else synthetic_birds(grid)
-        other_bird = random_stretch(singers[int(rng.integers(len(singers)))], signal.shape[1], rng)
-        other_bird = other_bird * np.clip((other_bird - _NOISE_TOP) / 10, 0, 1)
+        other_bird = _without_noise(random_stretch(singers[int(rng.integers(len(singers)))], signal.shape[1], rng))
         as_loud = signal[:, first:end].sum() / (other_bird[:, first:end].sum() + 1)
         noise = noise + other_bird * np.float32(min(_MAX_OVERLAY_GAIN, as_loud * 10 ** rng.uniform(-0.7, 1)))
     interference = np.sqrt(signal * noise) * (3 * rng.random(signal.shape, np.float32) - 1.5)
@@ -105,6 +104,10 @@ def _augment(
     if rng.random() < 0.1:
         mixed[grid.centres_hz > _NARROW_RECORDER_HZ] = 0
     return replace(clip, power=mixed, annotations=annotations)
+
+
+def _without_noise(power: Floats) -> Floats:
+    return np.asarray(power * np.clip((power - _NOISE_TOP) / 10, 0, 1), np.float32)
 
 
 def _gains(example: Floats, floor: Floats, grid: Grid, rng: np.random.Generator) -> Floats:

@@ -35,7 +35,7 @@ class Annotation:
     wrong: bool = False
     origin: ExampleOrigin | None = None
 
-    def moved(self, by_s: float, scale: float = 1.0) -> "Annotation":
+    def moved(self, by_s: float, scale: float = 1.0) -> Annotation:
         return Annotation(
             (self.start_s + by_s) * scale, (self.end_s + by_s) * scale, self.name, self.wrong, self.origin
         )

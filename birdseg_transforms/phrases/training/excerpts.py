@@ -85,14 +85,14 @@ def choose_excerpts(recordings: Sequence[LabelledRecording], tiles_s: float = TI
     The labels are examples and wrong verdicts. One that lies in no chosen tile gets a short excerpt of its own.
     """
     tiles = [
-        (number, start_s, end_s)
+        (number, float(start_s), float(end_s))
         for number, recording in enumerate(recordings)
         for start_s, end_s in pairwise(np.linspace(0, recording.duration_s, 2 + int(recording.duration_s / _TILE_S)))
     ]
     share = tiles_s / max(tiles_s, sum(recording.duration_s for recording in recordings))
     tiles_of: dict[int, list[tuple[float, float]]] = defaultdict(list)
     for number, start_s, end_s in evenly_spaced(tiles, round(share * len(tiles))):
-        tiles_of[number].append((float(start_s), float(end_s)))
+        tiles_of[number].append((start_s, end_s))
     labels_of: dict[int, set[Label]] = defaultdict(set)
     for number, label in _chosen_labels(recordings, rationed=share < 1):
         labels_of[number].add(label)

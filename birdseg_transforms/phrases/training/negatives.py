@@ -66,7 +66,7 @@ def synthetic_birds(grid: Grid) -> list[LabelledSpectrogram]:
             contour_hz = pitch_hz * rng.lognormal(0, rng.uniform(0.02, 0.3), rng.integers(2, 6))
             duration_s = 0.02 * 20 ** rng.random()
             note = Whistle(
-                duration_s, tuple(contour_hz), duration_s * rng.uniform(0.1, 1.5), rng.choice([0, 0, 0.3, 0.8])
+                duration_s, tuple(contour_hz), duration_s * rng.uniform(0.1, 1.5), rng.choice([0.0, 0.0, 0.3, 0.8])
             )
             notes += [note] * rng.choice([1, 1, 2, 4])
         song = sing(notes, sample_rate)

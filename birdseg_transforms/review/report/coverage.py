@@ -29,7 +29,7 @@ class Deployment:
     zones: set[str] = field(default_factory=set)
     has_sun: bool = False
 
-    def include(self, other: "Deployment") -> None:
+    def include(self, other: Deployment) -> None:
         self.recordings += other.recordings
         self.failed += other.failed
         self.audio_s += other.audio_s

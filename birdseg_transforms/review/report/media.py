@@ -99,7 +99,7 @@ def clip_of(hit: Hit, sound: Sound) -> Clip:
     return Clip(Picture(image, box, duration_s, band_hz), _data_uri("audio/mpeg", encoded.getvalue()), slowdown, is_cut)
 
 
-def template_picture(template: "TemplatePicture", beside: Sequence[Picture]) -> Picture:
+def template_picture(template: TemplatePicture, beside: Sequence[Picture]) -> Picture:
     """Drawn like the hits `beside` it: on their axes, in decibels, and with as much time around it."""
     band_hz = mode([picture.band_hz for picture in beside] or [_axis_hz(*template.band_hz)])
     bands, frames = template.reference.shape

@@ -61,7 +61,7 @@ class _Frames(NamedTuple):
     log_odds: Floats
     roles: NDArray[np.int64]
 
-    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "_Frames":
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> _Frames:
         return _Frames(self.directions[chosen], self.log_odds[chosen], self.roles[chosen])
 
 

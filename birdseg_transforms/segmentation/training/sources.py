@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 import soundfile
@@ -32,8 +31,6 @@ _NAMED_SPECIES = 300
 _STEADY_DB, _RESTLESS_DB = 12, 20
 _COMPRESSED_SHARE = 0.4
 _MP3_DELAY = 1_105
-
-Kind = TypeVar("Kind")
 
 
 @dataclass(eq=False)
@@ -83,7 +80,7 @@ class Sources:
     def classes(self) -> int:
         return PITCH_CLASSES * len(self._classes)
 
-    def _kinds(self, shares: dict[Kind, float], count: int) -> Iterable[Kind]:
+    def _kinds[Kind](self, shares: dict[Kind, float], count: int) -> Iterable[Kind]:
         kinds = list(shares)
         return [kinds[i] for i in self._rng.choice(len(kinds), count, p=list(shares.values()))]
 
