@@ -60,7 +60,7 @@ def hoots(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteLis
 def trills(rng: np.random.Generator, seconds: float, sample_rate: int) -> NoteList:
     """Reels, rattles and churrs: one or two swept notes over and over, for a second or without end."""
     period_s, pitch_hz = 1 / log_uniform(rng, 5, 38), log_uniform(rng, 1_300, 7_000)
-    overtone, count = rng.choice([0.0, 0.1, 0.5]), rng.choice([1, 1, 2])
+    overtone, count = float(rng.choice([0, 0.1, 0.5])), rng.choice([1, 1, 2])
     notes = []
     for _ in range(count):
         sweep = rng.choice([-1, -1, 1]) * rng.uniform(0.1, 0.35)
@@ -107,7 +107,7 @@ def single_notes(rng: np.random.Generator, seconds: float, sample_rate: int) -> 
     else:
         duration_s, pitch_hz, glide = log_uniform(rng, 0.1, 1.6), log_uniform(rng, 1_200, 8_500), 0.05
     contour_hz = np.minimum(pitch_hz * rng.lognormal(0, glide, rng.integers(2, 5)), 0.45 * sample_rate)
-    overtone = rng.choice([0.0, 0.05, 0.4])
+    overtone = float(rng.choice([0, 0.05, 0.4]))
     notes = [
         sing([Whistle(duration_s, tuple(contour_hz), 0, overtone)], sample_rate, tempo=rng.lognormal(0, 0.1))
         for _ in range(3)

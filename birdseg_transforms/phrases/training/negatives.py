@@ -65,9 +65,8 @@ def synthetic_birds(grid: Grid) -> list[LabelledSpectrogram]:
             pitch_hz = rng.uniform(grid.edges_hz[2], grid.edges_hz[-8])
             contour_hz = pitch_hz * rng.lognormal(0, rng.uniform(0.02, 0.3), rng.integers(2, 6))
             duration_s = 0.02 * 20 ** rng.random()
-            note = Whistle(
-                duration_s, tuple(contour_hz), duration_s * rng.uniform(0.1, 1.5), rng.choice([0.0, 0.0, 0.3, 0.8])
-            )
+            rest_s, overtone = duration_s * rng.uniform(0.1, 1.5), float(rng.choice([0, 0, 0.3, 0.8]))
+            note = Whistle(duration_s, tuple(contour_hz), rest_s, overtone)
             notes += [note] * rng.choice([1, 1, 2, 4])
         song = sing(notes, sample_rate)
         hiss = rng.standard_normal(len(song), np.float32) * np.float32(10 ** rng.uniform(-1.5, 0.3))
