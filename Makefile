@@ -123,5 +123,4 @@ build/debian:
 	$(call need,buildah,buildah)
 	$(call need,debootstrap,debootstrap)
 	mkdir -p $(@D)
-	debootstrap --variant=minbase --include=python3,python3-venv,python-is-python3,ca-certificates bookworm $@ \
-		>/dev/null || { rm -rf $@; exit 1; }
+	debootstrap --variant=minbase --include=ca-certificates bookworm $@ >/dev/null || { rm -rf $@; exit 1; }

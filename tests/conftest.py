@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import multiprocessing
 import os
 import re
 import secrets
@@ -33,6 +34,8 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+# The first test that starts a process also starts the server that forks all later ones.
+multiprocessing.set_forkserver_preload(["birdseg_transforms.transforms.launch", "tests.archives"])
 
 
 class Bucket(NamedTuple):

@@ -10,6 +10,8 @@ FIRST_BLOCKS = 2
 _BLOCKS_AHEAD = 3
 # Besides those ahead: the one being read, and the file's first and last, where decoders look for metadata.
 _BLOCKS_KEPT = _BLOCKS_AHEAD + 3
+# Python's own size is more than a small block, so a look at a header would fetch several.
+_BUFFER_BYTES = 8 << 10
 fetchers = ThreadPoolExecutor(64, thread_name_prefix="birdseg-fetch")
 
 
@@ -20,7 +22,7 @@ class _SizedReader(io.RawIOBase):
 
     def buffered(self) -> BinaryIO:
         """The buffer joins short reads, and serves a decoder's many small ones without Python."""
-        return cast(BinaryIO, io.BufferedReader(self))
+        return cast(BinaryIO, io.BufferedReader(self, _BUFFER_BYTES))
 
     def readable(self) -> bool:
         return True

@@ -39,7 +39,9 @@ class WebStore(RemoteStore):
             **fsspec.config.conf.get("https", fsspec.config.conf.get("http", {})).get("client_kwargs", {}),
         }
         # Requoting a signed URL would break its signature.
-        return fsspec.filesystem("https", encoded="?" in url and url.isascii() and " " not in url, client_kwargs=client)
+        encoded = "?" in url and url.isascii() and " " not in url
+        # fsspec's own retries would log the signature.
+        return fsspec.filesystem("https", encoded=encoded, retries=0, client_kwargs=client)
 
     def _path(self, uri: str) -> str:
         return self.url

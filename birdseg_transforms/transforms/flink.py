@@ -68,7 +68,7 @@ def _require_job_server(options: PipelineOptions) -> None:
     if flink.flink_submit_uber_jar and not _is_embedded(options):
         return
     if not shutil.which(java):
-        raise BirdsegError(f"Flink's job server needs Java, and `{java}` is not on the PATH: install Java 17")
+        raise BirdsegError(f"Flink's job server needs Java, and `{java}` is not on the PATH: install Java 25")
     if options.view_as(StandardOptions).no_wait_until_finish:
         raise BirdsegError(
             "--no_wait_until_finish would stop the job server before it has submitted the job: "

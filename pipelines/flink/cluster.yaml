@@ -42,7 +42,7 @@ spec:
     spec:
       containers:
         - name: jobmanager
-          image: flink:1.20.5-java17
+          image: flink:2.1.3-java21
           args: [jobmanager]
           envFrom:
             - configMapRef: {name: birdseg-flink}
@@ -65,7 +65,7 @@ spec:
       serviceAccountName: birdseg
       containers:
         - name: taskmanager
-          image: flink:1.20.5-java17
+          image: flink:2.1.3-java21
           args: [taskmanager]
           envFrom:
             - configMapRef: {name: birdseg-flink}

@@ -130,8 +130,8 @@ def test_100_mb_take_at_most_20_requests(bucket, name):
 def test_the_next_files_are_fetched_during_an_analysis(web):
     web.files = {f"{number}.wav": recording(1) for number in range(5)}
     readers = read_ahead([storage.stat(f"{web.url}/{name}") for name in web.files])
-    next(readers)
-    web.wait_for("^GET", 5)
+    with next(readers).open():
+        web.wait_for("^GET", 5)
 
 
 def test_a_member_that_outgrows_the_temporary_folder_is_one_failed_row(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.image
 ROOT = Path(__file__).parents[2]
 BOOT, LAUNCHER = "opt/apache/beam/boot", "opt/google/dataflow/python_template_launcher"
 # So that pip finds the same index in the image as it does outside.
-PIP_SETTINGS = ("etc/pip.conf", "etc/ssl/certs/ca-certificates.crt")
+PIP_SETTINGS = ("/etc/pip.conf", "/etc/ssl/certs/ca-certificates.crt")
 NOBODY = "65534:65534"
 
 
@@ -42,9 +43,11 @@ def container(buildah, tmp_path_factory):
     for image, folder in {"python": debian, "programs": programs}.items():
         draft = buildah("from", "scratch")
         buildah("copy", draft, folder, "/")
-        for name in PIP_SETTINGS if image == "python" else ():
-            if Path("/", name).exists():
-                buildah("copy", draft, f"/{name}", f"/{name}")
+        if image == "python":
+            # Debian's own Python is too old, so the stand-in gets the one that runs this test.
+            buildah("copy", draft, sys.base_prefix, "/usr/local")
+            for path in filter(os.path.exists, PIP_SETTINGS):
+                buildah("copy", draft, path, path)
         buildah("commit", "--rm", draft, f"stand-in-{image}")
 
     bases = {"PYTHON_IMAGE": "python", "BEAM_IMAGE": "programs", "LAUNCHER_IMAGE": "programs"}

@@ -226,13 +226,13 @@ def test_cold_storage_is_named(s3):
 
 
 @pytest.mark.parametrize("reply", [429, 503, DROP])
-def test_an_outage_is_a_fault_that_shows_no_signature(web, monkeypatch, reply):
+def test_an_outage_is_a_fault_that_shows_no_signature(web, monkeypatch, caplog, reply):
     monkeypatch.setenv(PATIENCE_VARIABLE, "0.05")
     web.files["a"] = DATA
     web.fail("^GET" if reply == DROP else "", reply)
     with pytest.raises(StorageFault) as raised, storage.open_binary(f"{web.url}/a?Signature=secret") as file:
         file.read()
-    assert "secret" not in str(raised.value)
+    assert "secret" not in str(raised.value) + caplog.text
 
 
 @pytest.mark.parametrize("serves_ranges", [True, False])

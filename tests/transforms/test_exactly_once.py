@@ -140,9 +140,7 @@ class Scenario:
 @pytest.fixture(autouse=True)
 def processes(monkeypatch):
     monkeypatch.setenv(EXPIRY_VARIABLE, "1")
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["birdseg_transforms.transforms.launch", "tests.archives"])
-    return processes
+    return multiprocessing.get_context("forkserver")
 
 
 @pytest.mark.parametrize(("kind", "store", "workers"), WAYS)

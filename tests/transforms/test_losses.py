@@ -194,11 +194,6 @@ def poisoned_pool(workers):
     return ProcessPoolExecutor(workers, get_context("forkserver"), crash_on_poison)
 
 
-@pytest.fixture(autouse=True, scope="module")
-def quick_forks():
-    get_context("forkserver").set_forkserver_preload(["birdseg_transforms.transforms.launch", "tests.archives"])
-
-
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_file_that_kills_its_worker_is_one_failed_row(archive, lake, workers):
     index(write_files(archive, {"north/poison.wav": recording(8)}), lake, executor=poisoned_pool, workers=workers)
