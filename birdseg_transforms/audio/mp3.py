@@ -1,6 +1,5 @@
 """The layout of MP3 files, as far as choosing a decoder needs it."""
 
-import io
 import re
 
 from birdseg_transforms.audio.guarded_file import GuardedFile
@@ -13,11 +12,12 @@ _INDEX = re.compile(rb"\xff[\xe0-\xff].{0,40}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x
 _ANOTHER_FILE = re.compile(rb"\A(?:TAG.{125})?\0*\xff[\xe0-\xff]|ID3[\x02-\x04]\0|\0(?:Xing|Info)\0\0\0", re.DOTALL)
 _LONGEST_FRAME_BYTES = 2881
 _LEAST_FRAMES = 16
+_HEAD_BYTES = 1 << 13
 _LOOK_BYTES = 1 << 16
 
 
 def first_frame(file: GuardedFile) -> bytes:
-    return file.read_at(_audio_offset(file), io.DEFAULT_BUFFER_SIZE).lstrip(b"\0")
+    return file.read_at(_audio_offset(file), _HEAD_BYTES).lstrip(b"\0")
 
 
 def is_joined(file: GuardedFile) -> bool:
