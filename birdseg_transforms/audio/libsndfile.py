@@ -159,6 +159,7 @@ class _Source(GuardedFile):
         """With a descriptor, libsndfile decodes without the GIL. It closes that on failure, so it gets a copy."""
         if not self._by_descriptor:
             return self
+        self._file.seek(0, os.SEEK_END)  # Empties Python's buffer, which libsndfile's moves would put out of step.
         os.lseek(self._file.fileno(), 0, os.SEEK_SET)
         return os.dup(self._file.fileno())
 

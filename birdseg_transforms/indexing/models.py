@@ -73,6 +73,10 @@ class Packed:
                 raise BirdsegError(
                     f"{type(model).__name__} cannot be sent to workers: make such things in its setup ({error})"
                 ) from None
+            except NameError as error:
+                raise BirdsegError(
+                    f"{type(model).__name__} cannot be sent to workers: import {error.name}, or put it in quotes"
+                ) from None
         if isinstance(model, str | os.PathLike):
             return cls(kind, canonical_uri(model), read_bytes(model))
         if getattr(getattr(model, "file", None), "kind", None) != kind:

@@ -1,8 +1,10 @@
 """The table of verdicts. A verdict follows the audio that was judged, whatever becomes of its recording's row."""
 
+from collections import defaultdict
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from birdseg_transforms.lake import parquet
 from birdseg_transforms.lake.catalog import Lake
@@ -30,6 +32,24 @@ def read_verdicts(lake: Lake) -> pa.Table:
         column = pa.array([origins[key][name] for key in keys], pa.string())
         verdicts = verdicts.set_column(verdicts.column_names.index(name), verdicts.field(name), column)
     return verdicts
+
+
+def with_copies(lake: Lake, verdicts: pa.Table) -> pa.Table:
+    """The verdicts, each also under every other recording of the same audio."""
+    if not (fingerprints := set(verdicts["fingerprint"].drop_null().to_pylist())):
+        return verdicts
+    copies = defaultdict(list)
+    for row in recordings_with(lake, fingerprint=fingerprints):
+        if Sighting.of(row["uri"], row["fingerprint"], row["duration_s"]).distinctive:
+            copies[row["fingerprint"]].append({name: row[name] for name in _ORIGIN})
+    copied = pa.array([fingerprint for fingerprint, own in copies.items() if len(own) > 1], pa.string())
+    repeated = [
+        verdict | copy
+        for verdict in verdicts.filter(pc.field("fingerprint").isin(copied)).to_pylist()
+        for copy in copies[verdict["fingerprint"]]
+        if copy["recording_id"] != verdict["recording_id"]
+    ]
+    return pa.concat_tables([verdicts, pa.Table.from_pylist(repeated, verdicts.schema)])
 
 
 def steps_to_store(lake: Lake, verdicts: pa.Table) -> list[Step]:

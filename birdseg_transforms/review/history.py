@@ -129,7 +129,7 @@ class _Counter:
         yield self._detections.confirmed_without_hit(self._labels)
 
     def _leave_out_copies(self, timeline: Timeline) -> None:
-        is_copy = self._copies.among(timeline)
+        is_copy = self._copies.among(timeline).at_site
         timeline.start_s[is_copy] = timeline.end_s[is_copy] = np.nan
         self._left_out["that are copies of others"] += int(is_copy.sum())
 

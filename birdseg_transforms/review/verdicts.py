@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from birdseg_transforms.lake import Lake
-from birdseg_transforms.lake.verdicts import read_verdicts
+from birdseg_transforms.lake.verdicts import read_verdicts, with_copies
 from birdseg_transforms.verdict import Verdict, covers
 
 # What it takes to hold a hit against verdicts and a threshold.
@@ -33,7 +33,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, lake: Lake) -> Self:
-        return cls(read_verdicts(lake))
+        return cls(with_copies(lake, read_verdicts(lake)))
 
     def __len__(self) -> int:
         return int(self._counts.sum())

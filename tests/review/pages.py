@@ -13,10 +13,10 @@ from birdseg_transforms.review.report import write_report
 from tests.review.lakes import NOW, entry, made_up_lake
 
 
-def page_of(folder, bank, recordings, *, verdicts=(), judged_at=NOW, **options):
+def page_of(folder, bank, recordings, *, listed=(), verdicts=(), judged_at=NOW, **options):
     """The page and its data. A verdict is (recording, start_s, verdict) on a second of wren, oldest first."""
     entries = {name: entry(f"file://{folder}/{name}", **columns) for name, columns in recordings.items()}
-    lake = Lake.open(made_up_lake(folder / "lake", [*entries.values()], bank))
+    lake = Lake.open(made_up_lake(folder / "lake", [*entries.values()], bank, deployments=listed))
     rows = [
         entries[name][Table.RECORDINGS][0]
         | {"label": "wren", "start_s": start_s, "end_s": start_s + 1, "verdict": verdict, "review": "sample"}

@@ -188,6 +188,17 @@ def test_a_copy_of_a_recording_counts_once(history, tmp_path):
     assert [(row["effort_h"], row["detections"]) for row in cells.values()] == [("1", "1")] * 2
 
 
+@pytest.mark.parametrize("judged", ["1.wav", "copy.wav"])
+def test_a_verdict_on_any_copy_holds_for_the_one_that_counts(birdseg, history, tmp_path, judged):
+    same = {"clock": "2026-05-01", "fingerprint": "900000-ab", "phrases": [(0, 1, 1, "wren")]}
+    entries = [entry(f"gs://x/s/{name}", **same) for name in ("1.wav", "copy.wav")]
+    lake = made_up_lake(tmp_path / "lake", entries, bank_of("wren"))
+    verdicts = f"file,start_s,end_s,label,verdict\n{judged},0,1,wren,wrong\n{judged},9,10,wren,right"
+    birdseg("judge", lake, write_files(tmp_path, {"v.csv": verdicts.encode()}) / "v.csv")
+    (row,) = history(lake=lake).values()
+    assert (row["detections"], row["confirmed"], row["rejected"]) == ("1", "1", "1")
+
+
 def test_a_class_that_was_added_later_is_blank_before(history, tmp_path, templates):
     archive = write_files(tmp_path / "site", {"20260501_060000.wav": recording(1)})
     index(archive, tmp_path / "lake", templates=templates)

@@ -131,6 +131,14 @@ def test_the_charts_count_a_copy_once_and_a_confirmed_stretch_that_has_no_hit(re
     assert (chart["hours"][4], chart["rates"][1][4], chart["rates"][1][DATES:]) == (2, 3, [5, 1])
 
 
+def test_a_copy_in_another_deployment_of_the_site_counts_in_its_own_chart(tmp_path, bank):
+    hour = {"clock": "2026-05-01 04:00", "duration_s": 3600, "fingerprint": "9-ab", "phrases": [(0, 1, 1, "wren")]}
+    listed = [{"deployment": name, "site": "fen"} for name in ("a", "backup")]
+    html, data = page_of(tmp_path, bank, {"a/1.wav": hour, "backup/1.wav": hour}, listed=listed)
+    assert [(chart["hours"][4], chart["rates"][1][4]) for chart in data["charts"]] == [(1, 1)] * 3
+    assert "Copies found: 1." in html
+
+
 def test_cards_and_problems_give_the_site_and_the_local_time(report_of):
     late = {"clock": "2026-05-01 21:59", "offset_h": 0}
     failed = {"status": "failed", "failure": "content", "duration_s": None, "problem": "empty"}

@@ -5,6 +5,7 @@ import sys
 import threading
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -13,6 +14,9 @@ from birdseg_transforms.indexing.pool import process_pool
 from birdseg_transforms.lake import Lake
 from birdseg_transforms.lake.removal import remove_model
 from tests.archives import contents, index, raw_rows, recording, recordings_by_name, write_files
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 PAGE = Path(__file__).parents[2] / "docs/analysers.md"
 
@@ -125,6 +129,13 @@ def test_its_id_follows_its_public_attributes():
 TIMES = [("start_s", float), ("end_s", float)]
 
 
+def annotated_for_mypy_alone():
+    def helper(self, samples: NDArray):
+        return samples
+
+    return helper
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -138,6 +149,7 @@ TIMES = [("start_s", float), ("end_s", float)]
         ({"analyse": CustomAnalyser.analyse}, "no method analyse"),
         ({"setup": lambda _: 1 / 0}, "cannot be set up.*ZeroDivisionError"),
         ({"lock": threading.Lock()}, "cannot be sent to workers"),
+        ({"helper": annotated_for_mypy_alone()}, "import NDArray, or put it in quotes"),
     ],
 )
 def test_a_class_that_cannot_work_is_refused(archive, lake, changes, message):

@@ -1,7 +1,7 @@
 """Vocal activity by local hour, by the sun and by date, as a rate for each hour of listening."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from birdseg_transforms.lake import Table
 from birdseg_transforms.lake.models import Model
+from birdseg_transforms.review.copies import Repeats
 from birdseg_transforms.review.report.coverage import Deployment
 from birdseg_transforms.review.report.hits import Hits
 from birdseg_transforms.review.sun import EVENTS
@@ -47,24 +48,28 @@ class Activity:
         self._date_bars = -(-spans // self._days_per_bar)
         shape = len(deployments), series, _FIRST_DATE_BAR + _MAX_DATE_BARS
         self._amounts, self._searched_h = np.zeros(shape), np.zeros(shape)
+        self.copies = 0
 
-    def add_recordings(self, timeline: Timeline, is_copy: NDArray[np.bool_]) -> None:
-        """The hits that are added next belong to these. Copies add neither listening nor hits."""
-        self._timeline, self._is_copy = timeline, is_copy
-        self._rows = pc.index_in(timeline.recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
+    def add_recordings(self, timeline: Timeline, repeats: Repeats) -> None:
+        """The hits that are added next belong to these. Each chart counts the copies of a file once."""
+        self._timeline = timeline
+        self.copies += int(repeats.at_site.sum())
+        rows = pc.index_in(timeline.recordings["deployment"], self._names).fill_null(-1).to_numpy() + 1
+        # Each recording's row, and whether it counts there: among all recordings, and in its own deployment.
+        self._scopes = (np.zeros_like(rows), ~repeats.at_site), (rows, (rows > 0) & ~repeats.in_deployment)
         searched = np.hstack([timeline.searched(self._models, table, own) for table, own in self._labels.items()])
         # Nearly all recordings were searched for the same classes.
         packed = np.ascontiguousarray(np.packbits(searched, axis=1))
         _, examples, kinds = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
         owners, start_s, end_s = timeline.pieces()
         hours = np.zeros((len(self._amounts), len(examples), self._amounts.shape[2]))
-        lengths_s = np.where(is_copy[owners], 0, end_s - start_s)
+        lengths_s = end_s - start_s
         self._add(hours, owners, kinds[owners], start_s, lengths_s / HOUR_S, lengths_s)
         self._searched_h += searched[examples].T.astype(np.float64) @ hours
 
     def add_hits(self, table: Table, hits: Hits) -> None:
         owners, times_s = hits.times
-        own = hits.counted & np.isfinite(times_s) & ~self._is_copy[owners]
+        own = hits.counted & np.isfinite(times_s)
         amounts = np.ones(own.sum())
         if table is Table.SEGMENTS:
             amounts = (hits.rows["end_s"].to_numpy() - hits.rows["start_s"].to_numpy())[own] / 60
@@ -72,7 +77,8 @@ class Activity:
 
     def charts(self, row: int) -> dict[str, Any]:
         """For one deployment: the hours of listening, and each series' rates, which are None without any."""
-        amounts, searched_h = (self._of_row(sums, row) for sums in (self._amounts, self._searched_h))
+        bars = _FIRST_DATE_BAR + self._date_bars[row]
+        amounts, searched_h = self._amounts[row, :, :bars], self._searched_h[row, :, :bars]
         rates = amounts / np.where(searched_h > 1e-9, searched_h, np.nan)
         # A segment counts wholly for the bar that it starts in.
         rates[0] = np.minimum(rates[0], 60)
@@ -83,11 +89,6 @@ class Activity:
             "rates": [_rounded(series) for series in rates],
         }
 
-    def _of_row(self, sums: NDArray[np.float64], row: int) -> NDArray[np.float64]:
-        """But for its dates, row 0 holds only the deployments that have no row of their own."""
-        of_day = (sums[row] if row else sums.sum(axis=0))[:, :_FIRST_DATE_BAR]
-        return np.hstack([of_day, sums[row, :, _FIRST_DATE_BAR:][:, : self._date_bars[row]]])
-
     def _add(
         self,
         sums: NDArray[np.float64],
@@ -97,13 +98,20 @@ class Activity:
         amounts: NDArray[np.float64],
         lengths_s: Seconds | None = None,
     ) -> None:
-        """An amount that lasts `lengths_s` is shared between the two bars of the sun that it may touch."""
-        flat, rows = sums.reshape(-1), self._rows[owners]
+        flat = sums.reshape(-1)
         days, hours = np.divmod((self._timeline.local_s(owners, times_s) / HOUR_S).astype(np.int64), _BARS)
-        firsts = (rows * sums.shape[1] + series) * sums.shape[2]
-        np.add.at(flat, firsts + hours, amounts)
-        np.add.at(flat, series * sums.shape[2] + self._date_bar(0, days), amounts)
-        np.add.at(flat, firsts + self._date_bar(rows, days), amounts * (rows > 0))
+        by_the_sun = list(self._sun_bars(owners, times_s, lengths_s))
+        for rows, counts in self._scopes:
+            firsts, own = (rows[owners] * sums.shape[1] + series) * sums.shape[2], amounts * counts[owners]
+            np.add.at(flat, firsts + hours, own)
+            np.add.at(flat, firsts + self._date_bar(rows[owners], days), own)
+            for which, bars, shares in by_the_sun:
+                np.add.at(flat, firsts[which] + bars, own[which] * shares)
+
+    def _sun_bars(
+        self, owners: Owners, times_s: Seconds, lengths_s: Seconds | None
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]]:
+        """Which times fall in a chart of the sun, their bars, and their shares. What has a length may touch two."""
         for chart, since_s in enumerate(self._since_sun_s(owners, times_s), 1):
             near = np.flatnonzero(abs(since_s) < _SUN_REACH_S + _SUN_BAR_S)
             bars, into_s = np.divmod(since_s[near] + _SUN_REACH_S, _SUN_BAR_S)
@@ -113,8 +121,7 @@ class Activity:
                 shares = [inside, 1 - inside]
             for step, share in enumerate(shares):
                 shown = (bars + step >= 0) & (bars + step < _BARS)
-                cells = firsts[near] + chart * _BARS + bars.astype(np.intp) + step
-                np.add.at(flat, cells[shown], (amounts[near] * share)[shown])
+                yield near[shown], chart * _BARS + bars[shown].astype(np.intp) + step, share[shown]
 
     def _date_bar(self, rows: Any, days: NDArray[np.int64]) -> Any:
         return _FIRST_DATE_BAR + ((days - self._first_day[rows]) // self._days_per_bar[rows]).clip(
