@@ -61,6 +61,9 @@ app.add_typer(train, name="train")
 
 
 def main() -> None:
+    # Exit hooks run in reverse. Imported first, fsspec stops its thread only after adlfs has closed its clients on it.
+    import fsspec.asyn  # noqa: F401
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels and paths may not fit the terminal's encoding.
     for word in sys.argv[1:]:

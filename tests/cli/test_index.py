@@ -168,3 +168,10 @@ def test_an_error_shows_no_secret_and_drives_no_terminal(web, tmp_path):
 def test_the_version_is_that_of_the_project():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
     assert CliRunner().invoke(app, ["--version"]).stdout == f"birdseg {project['version']}\n"
+
+
+@pytest.mark.azure
+def test_a_run_on_azure_ends_without_a_traceback(azure, tmp_path):
+    archive = write_files(tmp_path / "archive", {"a.wav": recording(1)})
+    command = [*COMMAND, "index", archive, "--output", f"{azure.url}/lake", "--workers=1"]
+    assert "Traceback" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
